@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint docs
+
+setup: .venv/.dev
+
+# The demo needs the core dependencies alone. `audit` exits 1 when it finds an exploit, as it must here.
+demo: .venv/.core
+	@$(BIN)/rewardsmith audit examples/taxi.py:shaped; test $$? -eq 1
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements-dev.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	@touch $@ .venv/.core

@@ -1,0 +1,1 @@
+"""The `rewardsmith` command: parsing and exit codes."""

@@ -1,0 +1,34 @@
+"""The entry point. Each command's module imports its engine only when it runs, to keep `--help` quick."""
+
+import sys
+import traceback
+
+import typer
+
+from rewardsmith.cli import audit, audit_steps, compare, replay
+from rewardsmith.cli.exits import MISTAKE
+from rewardsmith.core.errors import RewardsmithError
+
+app = typer.Typer(
+    help="Audit, repair and shape reinforcement-learning rewards.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command("audit")(audit.command)
+app.command("replay")(replay.command)
+app.command("compare")(compare.command)
+app.command("audit-steps")(audit_steps.command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit with its code."""
+    try:
+        app(arguments, prog_name="rewardsmith")
+    except RewardsmithError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(MISTAKE)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(MISTAKE)  # Python's own code, 1, would read as "unsafe"

@@ -1,0 +1,1 @@
+"""Training on several rewards, over seeds, and scoring each on the task."""

@@ -1,0 +1,1 @@
+"""What every layer shares: transitions, the term protocol, observations, files and errors."""

@@ -1,0 +1,49 @@
+"""The errors that users are meant to read, and the checks that several layers make."""
+
+import importlib.util
+from numbers import Integral, Real
+
+
+class RewardsmithError(ValueError):
+    """A mistake in the call or a fault in the user's code. The message names the cause and the mend."""
+
+
+class MissingExtraError(RewardsmithError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def require_extra(module: str, extra: str, feature: str) -> None:
+    """Raise an error that names the install command, unless `module` is installed."""
+    if importlib.util.find_spec(module) is None:
+        raise MissingExtraError(
+            f'{feature} needs {module}, which is missing. In the rewardsmith checkout, run: pip install ".[{extra}]"'
+        )
+
+
+def check_gamma(gamma: object) -> float:
+    """Return the discount as a float, if it is one."""
+    if isinstance(gamma, bool) or not isinstance(gamma, Real) or not 0 < float(gamma) <= 1:
+        raise RewardsmithError(
+            f"gamma must be above 0 and at most 1, but it is {gamma!r}. Pass your learner's discount, such as 0.99."
+        )
+    return float(gamma)
+
+
+def check_count(value: object, name: str, minimum: int = 1) -> int:
+    """Return `value` as an int, if it is a whole number of at least `minimum`. Floats such as 1e5 count."""
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if isinstance(value, bool) or not whole or int(value) < minimum:  # type: ignore[call-overload]
+        raise RewardsmithError(f"{name} must be a whole number of at least {minimum}, but it is {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def check_choice(value: str, name: str, choices: tuple[str, ...]) -> str:
+    """Return `value`, if it is one of `choices`."""
+    if value not in choices:
+        raise RewardsmithError(f"{name} must be one of {', '.join(map(repr, choices))}, but it is {value!r}.")
+    return value
+
+
+def check_time_limit(time_limit: str) -> str:
+    """Return how the learner treats a truncation: it bootstraps past it, or takes it as the end."""
+    return check_choice(time_limit, "time_limit", ("bootstrap", "end"))

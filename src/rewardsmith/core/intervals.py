@@ -1,0 +1,35 @@
+"""Bootstrap confidence intervals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate and its confidence interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.estimate:.4g} [{self.low:.4g}, {self.high:.4g}]"
+
+
+def bootstrap_interval(
+    *samples: ArrayLike, statistic: Callable[..., np.ndarray] = np.mean, confidence: float = 0.95, seed: int = 0
+) -> Interval:
+    """Return `statistic(*samples, axis=-1)` with a percentile interval. One value a sample bounds nothing."""
+    from scipy.stats import bootstrap  # slow to import
+
+    data = [np.asarray(sample, dtype=np.float64) for sample in samples]
+    estimate = float(statistic(*data, axis=-1))
+    if min(map(len, data)) < 2:
+        return Interval(estimate, -np.inf, np.inf)
+    result = bootstrap(
+        data, statistic, n_resamples=2000, vectorized=True, confidence_level=confidence, method="percentile", rng=seed
+    )
+    return Interval(estimate, *map(float, result.confidence_interval))
