@@ -4,7 +4,8 @@ A batch has Gymnasium's vector layout: a dict or tuple of batches, or an array w
 Text is an object array.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,32 @@ def leaves(value: Any, name: str = "obs") -> Iterator[tuple[str, Any]]:
 
 def stack(observations: Sequence[Any]) -> Any:
     """Return a batch that holds a copy of each observation."""
+    if isinstance(observations[0], np.ndarray | int | np.number):
+        return np.array(observations)
     return map_leaves(lambda *rows: np.array(rows, dtype=object if isinstance(rows[0], str) else None), *observations)
 
 
 def take(batch: Any, rows: Any) -> Any:
     """Return one observation of a batch (for an integer), or a smaller batch (for indices or a mask)."""
-    return map_leaves(lambda leaf: leaf[rows], batch)
+    return batch[rows] if isinstance(batch, np.ndarray) else map_leaves(lambda leaf: leaf[rows], batch)
+
+
+def unstack(batch: Any) -> Iterable[Any]:
+    """Return a batch's observations one by one. Scalars, such as Discrete states, come as Python numbers."""
+    if isinstance(batch, np.ndarray):
+        return batch.tolist() if batch.ndim == 1 else batch
+    if isinstance(batch, dict):
+        return [dict(zip(batch, row, strict=True)) for row in unstack(tuple(batch.values()))]
+    return zip(*map(unstack, batch), strict=True)
+
+
+def copied(value: Any) -> Any:
+    """Return an observation or a batch that the env cannot overwrite."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, dict | tuple):
+        return map_leaves(copied, value)
+    return copy.deepcopy(value) if isinstance(value, list) else value
 
 
 def batch_size(batch: Any) -> int:

@@ -1,38 +1,190 @@
 """The protocol that every reward term follows."""
 
+import copy
+import inspect
+import math
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Real
+from pkgutil import resolve_name
+from typing import Any, Self
 
 import numpy as np
 
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.files import PathLike
+from rewardsmith.core.observations import stack
 from rewardsmith.core.transitions import Transitions
+
+Weight = float | Callable[[int], float]
 
 
 class Term(ABC):
     """An addition to the reward, written on batches.
 
     An adapter calls `bind` once, `begin` for the envs that start an episode, and then for each step `score`
-    followed by `update`. A step's batch holds each env at most once.
+    followed by `update`. A step's batch holds each env at most once. Only `score` has to be written.
+    Terms combine as `a + b`, `a * b` and `0.5 * a`.
+
+    Args:
+        weight: A number, or a schedule: a function of the env steps taken so far, summed over envs.
+        name: The term's key in `info["reward_terms"]`.
 
     Attributes:
-        name: The term's key in `info["reward_terms"]`.
+        scale: The weight at this step.
         keeps_optimal_policy: Whether adding the term provably leaves the best behaviour unchanged.
         gamma: The discount that this guarantee assumes, if it assumes one.
+        time_limit: How this guarantee assumes that the learner treats a truncation: `"bootstrap"` or `"end"`.
+        learns: Whether `update` changes state that outlives the episode.
+        reads_obs: Whether the term reads `batch.obs`. If no term does, an adapter may pass `None`.
+        frozen: Whether learning and the schedule are paused. Episode state still moves.
+        parts: The terms inside this one, which it binds, begins and updates.
+        in_use: Whether the term already serves an env, so that another env must take a copy.
     """
 
     name: str = "term"
+    weight: Weight = 1.0
+    scale: float = 1.0
+    steps: int = 0
     keeps_optimal_policy: bool = False
     gamma: float | None = None
+    time_limit: str | None = None
+    learns: bool = False
+    reads_obs: bool = True
+    frozen: bool = False
+    parts: tuple["Term", ...] = ()
+    in_use: bool = False
 
-    def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:  # noqa: B027
-        """Prepare for `num_envs` envs that each have these Gymnasium spaces."""
+    __array_ufunc__ = None  # so that a NumPy number times a term comes to `__rmul__`
 
-    def begin(self, obs: Any, envs: np.ndarray) -> None:  # noqa: B027
+    def __init__(self, weight: Weight = 1.0, name: str | None = None) -> None:
+        self.name = name or self.name
+        self.weight = weight
+        self.scale = self.weight_at(0)
+
+    def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
+        """Prepare for `num_envs` envs that each have these Gymnasium spaces, keeping anything already learned."""
+        for part in self.parts:
+            part.bind(observation_space, action_space, num_envs)
+
+    def begin(self, obs: Any, envs: np.ndarray) -> None:
         """Start an episode in each of `envs`, whose first observations are the batch `obs`."""
+        for part in self.parts:
+            part.begin(obs, envs)
 
     @abstractmethod
     def score(self, batch: Transitions) -> np.ndarray:
         """Return each row's weighted bonus as float64. Scoring twice gives the same answer."""
 
-    def update(self, batch: Transitions) -> None:  # noqa: B027
+    def update(self, batch: Transitions) -> None:
         """Move the term's own state past the batch that was just scored."""
+        for part in self.parts:
+            part.update(batch)
+        self.tick(len(batch.envs))
+
+    def begin_one(self, obs: Any) -> None:
+        """Start an episode in the only env."""
+        self.begin(stack([obs]), np.zeros(1, np.intp))
+
+    def step_one(
+        self, obs: Any, action: Any, next_obs: Any, reward: float, terminated: bool, truncated: bool, info: Any
+    ) -> float:
+        """Score and pass one step of the only env. Cheap terms override this, to skip NumPy."""
+        batch = Transitions.of_one(obs, action, next_obs, reward, terminated, truncated, info)
+        bonus = self.checked(self.score(batch), (1,)).item()
+        self.update(batch)
+        return bonus
+
+    def weight_at(self, step: int) -> float:
+        """Return the weight after `step` env steps."""
+        weight = self.weight(step) if callable(self.weight) else self.weight
+        if not isinstance(weight, Real) or not math.isfinite(weight):
+            raise RewardsmithError(
+                f"The weight of the term {self.name!r} is {weight!r} at step {step}. "
+                "Pass a finite number, or a function from the step count to one."
+            )
+        return float(weight)
+
+    def tick(self, steps: int) -> None:
+        """Move the weight's schedule on by `steps` env steps. A constant weight keeps no count."""
+        if callable(self.weight) and not self.frozen:
+            self.steps += steps
+            self.scale = self.weight_at(self.steps)
+
+    def checked(self, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+        """Return `values` as float64, or raise an error that names this term unless they are finite and `shape`."""
+        try:
+            array = np.asarray(values)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise self._bad_output(f"values that are not plain numbers ({error})", shape) from error
+        if array.dtype.kind not in "fiub":
+            raise self._bad_output(f"{values!r:.80}", shape)
+        if array.shape != shape:
+            raise self._bad_output(f"an array of shape {array.shape}", shape)
+        finite = np.isfinite(array)
+        if b"\0" in finite.tobytes():  # several times quicker than `all` on small arrays
+            raise self._bad_output(str(array[~finite][0]), shape)
+        return array.astype(np.float64, copy=False)
+
+    def _bad_output(self, found: str, shape: tuple[int, ...]) -> RewardsmithError:
+        wanted = f"one finite number a row, in shape {shape}" if shape else "one finite number"
+        return RewardsmithError(f"The term {self.name!r} returned {found}. It must return {wanted}.")
+
+    def walk(self) -> Iterator["Term"]:
+        """Yield this term and every term inside it."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def freeze(self, frozen: bool = True) -> Self:
+        """Pause learning and weight schedules, as for evaluation. `freeze(False)` resumes them."""
+        for term in self.walk():
+            term.frozen = frozen
+        return self
+
+    def shared(self) -> Sequence[Any]:
+        """Return the user's objects that copies of this term go on sharing, such as a critic in training."""
+        return ()
+
+    def copy(self) -> Self:
+        """Return an independent term that has learned what this one has."""
+        kept = [item for term in self.walk() for item in term.shared()]
+        return copy.deepcopy(self, {id(item): item for item in kept})
+
+    def settings(self) -> dict[str, Any]:
+        """Return the arguments that rebuild this term: by default, the attributes named as its parameters are."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters if hasattr(self, name)}
+
+    def state(self) -> dict[str, Any]:
+        """Return what the term has learned, as nested dicts and lists of arrays and JSON values."""
+        return {"steps": self.steps, "parts": [part.state() for part in self.parts]}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Take up a `state`, before or after `bind`."""
+        self.steps = int(state["steps"])
+        self.scale = self.weight_at(self.steps)
+        for part, saved in zip(self.parts, state["parts"], strict=True):
+            part.restore(saved)
+
+    def save(self, path: PathLike) -> None:
+        """Write the term's settings and state to an NPZ file, for `rs.load` or `load_state`."""
+        resolve_name("rewardsmith.terms.saving:save_term")(self, path)
+
+    def load_state(self, path: PathLike) -> Self:
+        """Take up the state in a saved file. This resumes a term that holds your own function or network."""
+        resolve_name("rewardsmith.terms.saving:load_state")(self, path)
+        return self
+
+    def __add__(self, other: "Term") -> "Term":
+        return _combined("Sum", self, other) if isinstance(other, Term) else NotImplemented
+
+    def __mul__(self, other: "Term | float") -> "Term":
+        if isinstance(other, Term):
+            return _combined("Product", self, other)
+        return _combined("Sum", self, weight=float(other)) if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+
+def _combined(kind: str, *parts: Term, weight: float = 1.0) -> Term:
+    return resolve_name(f"rewardsmith.terms.combined:{kind}")(parts, weight)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rewardsmith.core.observations import stack
+
 
 @dataclass(slots=True)
 class Transitions:
@@ -30,6 +32,15 @@ class Transitions:
     truncated: np.ndarray
     envs: np.ndarray
     infos: Sequence[Mapping[str, Any]]
+
+    @classmethod
+    def of_one(
+        cls, obs: Any, action: Any, next_obs: Any, reward: float, terminated: bool, truncated: bool, info: Any
+    ) -> "Transitions":
+        """Return one step of env 0 as a batch that holds copies."""
+        ends = np.array([terminated], bool), np.array([truncated], bool)
+        rewards = np.array([reward], np.float64)
+        return cls(stack([obs]), stack([action]), stack([next_obs]), rewards, *ends, np.zeros(1, np.intp), [info])
 
     def __len__(self) -> int:
         return len(self.envs)

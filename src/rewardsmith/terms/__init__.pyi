@@ -1,0 +1,11 @@
+from .combined import Product as Product
+from .combined import Sum as Sum
+from . import curiosity as curiosity
+from .bonus import Bonus as Bonus
+from .potential import Potential as Potential
+from .potential import sparse_goal_offset as sparse_goal_offset
+from .refund import Refund as Refund
+from .saving import load as load
+from .schedules import Exponential as Exponential
+from .schedules import Linear as Linear
+from .shaper import Shaper as Shaper

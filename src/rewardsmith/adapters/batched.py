@@ -1,0 +1,65 @@
+"""What the adapters for Gymnasium's and Stable-Baselines3's vector envs share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rewardsmith.adapters.reporting import reset_needed
+from rewardsmith.core.observations import copied, map_leaves, stack, take
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.shaper import Shaper
+
+
+class Stream:
+    """Turns the successive outputs of a vector env into transitions, and runs a shaper on them.
+
+    Attributes:
+        obs: A copy of each env's latest observation.
+    """
+
+    def __init__(self, terms: Any, observation_space: gym.Space, action_space: gym.Space, num_envs: int) -> None:
+        self.shaper = Shaper(terms, observation_space, action_space, num_envs)
+        self.observation_space, self.action_space = observation_space, action_space
+        self.envs = np.arange(num_envs)
+        self.obs: Any = None
+        self._reads_obs = self.shaper.reads_obs
+
+    def begin(self, obs: Any, envs: np.ndarray) -> None:
+        """Start an episode in each of `envs`. The batch `obs` covers every env."""
+        self.obs = copied(obs)
+        self.shaper.begin(take(self.obs, envs), envs)
+
+    def step(
+        self,
+        actions: Any,
+        next_obs: Any,
+        rewards: np.ndarray,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
+        infos: Callable[[np.ndarray], Sequence[Mapping[str, Any]]],
+        envs: np.ndarray | None = None,
+    ) -> dict[str, np.ndarray]:
+        """Return each term's bonus for every env. Only `envs` took a real step, and the others get zero."""
+        if self.obs is None:
+            raise reset_needed()
+        obs, self.obs = self.obs, copied(next_obs)
+        if envs is None:
+            batch = Transitions(obs, actions, self.obs, rewards, terminated, truncated, self.envs, infos(self.envs))
+            return self.shaper.step(batch)
+        bonuses = {name: np.zeros(len(self.envs)) for name in self.shaper.terms}
+        if len(envs):
+            left = take(obs, envs) if self._reads_obs else None
+            outcome = rewards[envs], terminated[envs], truncated[envs]
+            batch = Transitions(left, take(actions, envs), take(self.obs, envs), *outcome, envs, infos(envs))
+            for name, bonus in self.shaper.step(batch).items():
+                bonuses[name][envs] = bonus
+        return bonuses
+
+
+def with_final_rows(obs: Any, envs: np.ndarray, finals: Sequence[Any]) -> Any:
+    """Return a copy of the batch `obs` in which `envs`, which have already reset, show their final observations."""
+    batch = copied(obs)
+    map_leaves(lambda leaf, rows: leaf.__setitem__(envs, rows), batch, stack(finals))
+    return batch

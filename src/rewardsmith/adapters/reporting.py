@@ -1,0 +1,19 @@
+"""What every adapter tells its caller."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rewardsmith.core.errors import RewardsmithError
+
+
+def with_rewards(info: Mapping[str, Any], reward: float, bonuses: dict[str, float]) -> dict[str, Any]:
+    """Return one env's `info` with its reward's parts. Shaping further in keeps its task reward and its terms."""
+    if "reward_terms" not in info:
+        return {**info, "task_reward": reward, "reward_terms": bonuses}
+    inner = info["reward_terms"]
+    return {**info, "reward_terms": inner | {name: inner.get(name, 0.0) + bonuses[name] for name in bonuses}}
+
+
+def reset_needed() -> RewardsmithError:
+    """Return the error for a step whose starting observation the terms never saw."""
+    return RewardsmithError("The shaped env has not been reset. Call reset() on it, after rs.shape, before step().")

@@ -1,0 +1,74 @@
+"""Refuses Stable-Baselines3 set-ups that would silently lose or break the shaping."""
+
+import math
+from collections.abc import Iterator
+
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+
+from rewardsmith.adapters.learners import Assumption
+from rewardsmith.adapters.sb3.vec_env import ShapedVecEnv
+from rewardsmith.core.errors import RewardsmithError
+
+
+def check_setup(model: BaseAlgorithm) -> None:
+    """Raise an error that says what to change, if training `model` would lose or break its env's shaping.
+
+    `model.learn` runs this by itself, unless all of the shaping is inside the workers of a `SubprocVecEnv`.
+    There, `ShapingMonitor` runs it.
+    """
+    assumptions = env_assumptions(model.env)
+    algorithm, buffer = type(model).__name__, getattr(model, "replay_buffer", None)
+    for term in assumptions:
+        if term.gamma is not None and not math.isclose(term.gamma, model.gamma, rel_tol=1e-7):
+            raise RewardsmithError(
+                f"The term {term.name!r} has gamma={term.gamma}, but {algorithm} has gamma={model.gamma}, so the "
+                "shaping could change the optimal policy. Give both the same gamma."
+            )
+    if assumptions and isinstance(buffer, HerReplayBuffer):
+        raise RewardsmithError(
+            "HerReplayBuffer recomputes rewards with the env's compute_reward, so most samples would lose their "
+            "shaping. Train with the default replay buffer, or use HER without rs.shape."
+        )
+    if buffer is not None and _shapes_outside_normalize(model.env):
+        raise RewardsmithError(
+            f"{algorithm} stores the rewards that enter VecNormalize, so it would never see shaping applied outside "
+            "it. Shape first: VecNormalize(rs.shape(env, ...))."
+        )
+
+
+def check_truncation(model: BaseAlgorithm, assumptions: list[Assumption]) -> None:
+    """Raise an error if `model` treats a truncation, which has just happened, otherwise than a term assumes."""
+    bootstraps = getattr(getattr(model, "replay_buffer", None), "handle_timeout_termination", True)
+    actual = "bootstrap" if bootstraps else "end"
+    for term in assumptions:
+        if term.time_limit not in (None, actual):
+            does = "values the state at a time limit" if bootstraps else "takes a time limit as the end"
+            raise RewardsmithError(
+                f"The term {term.name!r} has time_limit={term.time_limit!r}, but {type(model).__name__} {does}, so "
+                f"the shaping could change the optimal policy. Give the term time_limit={actual!r} (and a Refund "
+                "a delay in steps), or make the env terminate when time runs out."
+            )
+
+
+def env_assumptions(env: VecEnv) -> list[Assumption]:
+    """Return what each term assumes, whether it shapes the `VecEnv` or the envs inside it."""
+    found = [Assumption.of(term) for layer in _layers(env) if _shapes(layer) for term in layer.terms.values()]
+    if env.has_attr("shaping_assumptions"):
+        found += [term for terms in env.env_method("shaping_assumptions") for term in terms]
+    return found
+
+
+def _layers(env: VecEnv) -> Iterator[VecEnv]:
+    while isinstance(env, VecEnvWrapper):
+        yield env
+        env = env.venv
+
+
+def _shapes(layer: VecEnv) -> bool:
+    return isinstance(layer, ShapedVecEnv) and bool(layer.terms)
+
+
+def _shapes_outside_normalize(env: VecEnv) -> bool:
+    return any(_shapes(layer) and any(isinstance(e, VecNormalize) for e in _layers(layer)) for layer in _layers(env))

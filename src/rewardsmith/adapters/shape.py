@@ -1,0 +1,49 @@
+"""`rs.shape`: one call for every kind of env."""
+
+import sys
+from typing import Any, Literal
+
+import gymnasium as gym
+
+from rewardsmith.adapters.single import ShapedEnv
+from rewardsmith.adapters.vector import ShapedVectorEnv
+from rewardsmith.core.errors import RewardsmithError
+
+
+def shape(env: Any, *terms: Any) -> Any:
+    """Return `env` with the terms' bonuses added to its reward.
+
+    Each step's `info` gains `"task_reward"`, the env's own reward, and `"reward_terms"`, each term's bonus by name.
+    The terms that you pass are the live ones, and are also in the result's `terms`. One that already serves another
+    env is copied. With no terms the reward passes through, which gives an evaluation env the same wrapper stack.
+
+    Args:
+        env: A Gymnasium env, a Gymnasium vector env or a Stable-Baselines3 `VecEnv`. Wrap it in its time limit first.
+        *terms: Terms, bonus functions `(obs, action, next_obs)`, or dicts of named ones.
+
+    Returns:
+        An env of the same kind.
+    """
+    match env_kind(env):
+        case "single":
+            return ShapedEnv(env, terms)
+        case "vector":
+            return ShapedVectorEnv(env, terms)
+    from rewardsmith.adapters.sb3.vec_env import ShapedVecEnv
+
+    return ShapedVecEnv(env, terms)
+
+
+def env_kind(env: Any) -> Literal["single", "vector", "sb3"]:
+    """Return which interface `env` has, without importing Stable-Baselines3."""
+    if isinstance(env, gym.Env):
+        return "single"
+    if isinstance(env, gym.vector.VectorEnv):
+        return "vector"
+    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
+    if sb3 and isinstance(env, sb3.VecEnv):
+        return "sb3"
+    raise RewardsmithError(
+        f"Expected a Gymnasium env, a Gymnasium vector env or a Stable-Baselines3 VecEnv, but got {env!r:.80}. "
+        "Build the env first, as with gym.make(id). An env for the old gym package needs the shimmy wrapper."
+    )

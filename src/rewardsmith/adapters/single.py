@@ -1,0 +1,83 @@
+"""Shaping for one Gymnasium env."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from rewardsmith.adapters.learners import Assumption, check_calling_learner
+from rewardsmith.adapters.reporting import reset_needed, with_rewards
+from rewardsmith.core.observations import copied
+from rewardsmith.core.term import Term
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.shaper import Shaper
+
+
+class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """A Gymnasium env with terms added to its reward. See `rs.shape`.
+
+    Gymnasium's `check_env` resets with a seed, takes one step, and expects the same reward when it does so again.
+    So terms that learn are told of the first step after a seeded reset only once it proves to be no such probe.
+    Nothing that they have learned is ever wiped.
+    """
+
+    def __init__(self, env: gym.Env, terms: Any) -> None:
+        gym.Wrapper.__init__(self, env)
+        self.shaper = Shaper(terms, env.observation_space, env.action_space)
+        recipe = {name: term.copy() for name, term in self.terms.items()}
+        gym.utils.RecordConstructorArgs.__init__(self, terms=recipe, _disable_deepcopy=True)
+        self._reads_obs, self._learns = self.shaper.reads_obs, self.shaper.learns
+        self._started = False
+        self._obs: Any = None
+        self._probe_seed: int | None = None
+        self._probe_step: Transitions | None = None
+
+    @property
+    def terms(self) -> dict[str, Term]:
+        """The live terms, by their names in `info["reward_terms"]`."""
+        return self.shaper.terms
+
+    def shaping_assumptions(self) -> list[Assumption]:
+        """Return what each term assumes of the learner, here and in any shaping further in."""
+        inner = (
+            self.env.get_wrapper_attr("shaping_assumptions")
+            if self.env.has_wrapper_attr("shaping_assumptions")
+            else list
+        )
+        return [*map(Assumption.of, self.terms.values()), *inner()]
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        check_calling_learner()
+        obs, info = self.env.reset(seed=seed, options=options)
+        if self._learns:
+            self._end_probe(learn=seed != self._probe_seed)
+            self._probe_seed = seed
+        self.shaper.begin_one(obs)
+        self._obs = copied(obs) if self._reads_obs else None
+        self._started = True
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self._started:
+            raise reset_needed()
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        reward = float(reward)
+        run = self.shaper.step_one if self._probe_seed is None else self._step_after_seeding
+        bonuses = run(self._obs, action, obs, reward, bool(terminated), bool(truncated), info)
+        if self._reads_obs:
+            self._obs = copied(obs)
+        if terminated or truncated:
+            obs = copied(obs)  # a vector env resets before it hands this on, and the env may reuse its buffer
+        return obs, sum(bonuses.values(), reward), terminated, truncated, with_rewards(info, reward, bonuses)
+
+    def _step_after_seeding(self, *step: Any) -> dict[str, float]:
+        batch = Transitions.of_one(*step)
+        if self._probe_step is not None or batch.terminated[0] or batch.truncated[0]:
+            self._end_probe(learn=True)
+            return self.shaper.step_one(*step)
+        self._probe_step = batch
+        return {name: bonus.item() for name, bonus in self.shaper.score(batch).items()}
+
+    def _end_probe(self, learn: bool) -> None:
+        if learn and self._probe_step is not None:
+            self.shaper.update(self._probe_step)
+        self._probe_seed = self._probe_step = None

@@ -1,0 +1,124 @@
+"""Potential-based shaping (Ng, Harada and Russell, 1999)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError, check_gamma, check_time_limit
+from rewardsmith.core.term import Weight
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.function import FunctionTerm, accepts
+
+
+class Potential(FunctionTerm):
+    """Pays `gamma * Φ(next_obs) - Φ(obs)`, which leaves the optimal policy unchanged.
+
+    Here `Φ = weight * phi + offset`, and `Φ = 0` once the episode has ended. Each state is valued once, on arrival,
+    and that value is charged on leaving. So the guarantee holds even while `phi` learns or the weight follows a
+    schedule (Devlin and Kudenko, 2012).
+
+    Args:
+        phi: Returns how promising an observation is.
+        gamma: Your learner's discount.
+        batched: Whether `phi` takes a batch of observations and returns one number a row.
+        weight: A number, or a function of the env steps taken so far.
+        offset: A constant added to the potential of every state but the last. See `sparse_goal_offset`.
+        time_limit: `"bootstrap"` if the learner values the state at a truncation, as Stable-Baselines3 does, or
+            `"end"` if it takes a truncation as the end.
+        name: The key in `info["reward_terms"]`.
+    """
+
+    name = "potential"
+    keeps_optimal_policy = True
+    reads_obs = False
+    gamma: float
+
+    def __init__(
+        self,
+        phi: Callable[[Any], Any],
+        gamma: float | None = None,
+        *,
+        batched: bool = False,
+        weight: Weight = 1.0,
+        offset: float = 0.0,
+        time_limit: str = "bootstrap",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(phi, getattr(phi, "batched", batched), weight, name)
+        if not accepts(phi, "obs"):
+            raise RewardsmithError(
+                f"The potential {self.name!r} must take one argument, the observation. "
+                "For a function of (obs, action, next_obs), use rs.Refund(rs.Bonus(function), gamma=...)."
+            )
+        self.gamma = check_gamma(gamma)
+        self.offset = self._number(offset)
+        self.time_limit = check_time_limit(time_limit)
+
+    @property
+    def phi(self) -> Callable[[Any], Any]:
+        """The potential function. It may be replaced at any step."""
+        return self.function
+
+    @phi.setter
+    def phi(self, phi: Callable[[Any], Any]) -> None:
+        self.function = phi
+
+    def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
+        self._last = np.zeros(num_envs)
+
+    def begin(self, obs: Any, envs: np.ndarray) -> None:
+        self._last[envs] = self._weighted(self._call(len(envs), obs))
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        self._arrived = self._weighted(self._call(len(batch.envs), batch.next_obs))
+        return self._difference(self._last[batch.envs], self._arrived, batch.terminated, batch.truncated)
+
+    def update(self, batch: Transitions) -> None:
+        self._last[batch.envs] = self._arrived
+        del self._arrived
+        self.tick(len(batch.envs))
+
+    def begin_one(self, obs: Any) -> None:
+        self._last[0] = self._value_of_one(obs)
+
+    def step_one(
+        self, obs: Any, action: Any, next_obs: Any, reward: float, terminated: bool, truncated: bool, info: Any
+    ) -> float:
+        left = self._last.item()
+        self._last[0] = arrived = self._value_of_one(next_obs)
+        self.tick(1)
+        return self._difference(left, arrived, terminated, truncated)
+
+    def _value_of_one(self, obs: Any) -> float:
+        return self._weighted(self._call_as_batch(obs) if self.batched else self._number(self.function(obs)))
+
+    # The two formulas take floats and arrays alike.
+
+    def _weighted(self, values: Any) -> Any:
+        return values if self.scale == 1 and not self.offset else self.scale * values + self.offset
+
+    def _difference(self, left: Any, arrived: Any, terminated: Any, truncated: Any) -> Any:
+        discounted = self.gamma * arrived
+        return discounted - discounted * ended(terminated, truncated, self.time_limit) - left
+
+
+def ended(terminated: Any, truncated: Any, time_limit: str | None) -> Any:
+    """Return whether the learner sees no future after the step."""
+    return terminated | truncated if time_limit == "end" else terminated
+
+
+def sparse_goal_offset(gamma: float, *, step_reward: float = 0.0, initial_value: float = 0.0) -> float:
+    """Return the `offset` that makes a learner's first updates follow `phi` alone (Müller and Kudenko, 2025).
+
+    With it, an ordinary step's first TD error is exactly `gamma * phi(next_obs) - phi(obs)`: the step reward and
+    the initial values no longer drown it. A step that ends the episode gains `-offset`.
+
+    Args:
+        gamma: Your learner's discount, below 1.
+        step_reward: The task's reward for a step that does not reach the goal.
+        initial_value: The value that the learner's table or network starts from.
+    """
+    if check_gamma(gamma) == 1:
+        raise RewardsmithError("With gamma=1 a constant offset cancels at every step. Leave the offset out.")
+    return step_reward / (1 - gamma) - initial_value

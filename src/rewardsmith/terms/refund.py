@@ -1,0 +1,87 @@
+"""Bonuses that are paid back, and so cannot change the optimal policy (Forbes and others, 2024)."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, check_time_limit
+from rewardsmith.core.term import Term
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.bonus import Bonus
+from rewardsmith.terms.potential import ended
+
+_MAX_DELAY = 10_000
+_MAX_INTEREST = 1e6  # past this, a learner's float32 loses the task's reward beside a repayment
+
+
+class Refund(Term):
+    """Pays a term's bonus now and takes it back later with interest, so that its discounted sum is zero.
+
+    This makes any bonus policy-invariant, curiosity included: it is shaping whose potential is minus the debt.
+
+    Args:
+        term: The term, or bonus function, to pay back. Put any weight or schedule on it.
+        gamma: Your learner's discount.
+        delay: How many steps later each bonus is paid back (generalised reward matching, GRM). `"end"` pays
+            everything back on the episode's last step (PBIM), where the debt has grown like `gamma ** -steps`.
+        time_limit: `"bootstrap"` leaves the debt standing at a truncation, for a learner that values the state
+            there. `"end"` settles it. The default is `"bootstrap"`, but `delay="end"` always settles.
+        name: The key in `info["reward_terms"]`. The default is the term's own.
+    """
+
+    keeps_optimal_policy = True
+    gamma: float
+
+    def __init__(
+        self,
+        term: Term | Callable[..., Any],
+        gamma: float | None = None,
+        *,
+        delay: int | Literal["end"] = 3,
+        time_limit: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.term = term if isinstance(term, Term) else Bonus(term)
+        super().__init__(name=name or self.term.name)
+        self.parts = (self.term,)
+        self.gamma = check_gamma(self.term.gamma if gamma is None else gamma)
+        self.delay = delay if delay == "end" else check_count(delay, 'delay, unless it is "end",')
+        self.time_limit = check_time_limit(time_limit or ("end" if delay == "end" else "bootstrap"))
+        if self.delay == "end" and self.time_limit != "end":
+            raise RewardsmithError(
+                'With delay="end" and time_limit="bootstrap", an episode that times out would never repay. '
+                "Give a delay in steps, such as 3."
+            )
+        if self.delay != "end" and (self.delay > _MAX_DELAY or self.gamma**self.delay < 1 / _MAX_INTEREST):
+            raise RewardsmithError(
+                f"A delay of {delay} is too long: it may be at most {_MAX_DELAY}, and gamma ** -delay at most "
+                f"{_MAX_INTEREST:.0e}. Shorten it."
+            )
+
+    def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
+        super().bind(observation_space, action_space, num_envs)
+        # What each of the last bonuses costs if repaid on the next step, oldest first; or their total, for PBIM.
+        self._owed = np.zeros((num_envs, 1 if self.delay == "end" else self.delay))
+
+    def begin(self, obs: Any, envs: np.ndarray) -> None:
+        super().begin(obs, envs)
+        self._owed[envs] = 0
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        self._lent = self.term.checked(self.term.score(batch), (len(batch),))
+        owed = self._owed[batch.envs]
+        due = 0 if self.delay == "end" else owed[:, 0]
+        return np.where(ended(batch.terminated, batch.truncated, self.time_limit), -owed.sum(axis=1), self._lent - due)
+
+    def update(self, batch: Transitions) -> None:
+        owed, lent = self._owed[batch.envs], self._lent[:, None]
+        del self._lent
+        owed = owed + lent if self.delay == "end" else np.concatenate([owed[:, 1:], lent], axis=1)
+        if self.delay == "end" and np.abs(owed).max() > 1e30:
+            raise RewardsmithError(
+                f'The debt of the term {self.name!r} has grown past 1e30 in one episode. With delay="end" it grows '
+                "like gamma ** -steps. Give a delay in steps, such as 3."
+            )
+        self._owed[batch.envs] = owed / self.gamma
+        super().update(batch)

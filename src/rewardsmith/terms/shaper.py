@@ -1,0 +1,123 @@
+"""Runs a set of terms and names their values. It knows nothing of envs or of how they reset."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.term import Term
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.bonus import Bonus
+from rewardsmith.terms.combined import Sum, shared_setting
+
+
+class Shaper:
+    """Binds terms to `num_envs` envs and drives them. A term that already serves other envs is copied.
+
+    Args:
+        terms: A term, a bonus function, a dict of named ones, or a list of any of these.
+        observation_space: One env's observation space.
+        action_space: One env's action space.
+        num_envs: How many envs keep episode state.
+
+    Attributes:
+        terms: The live terms, by name.
+    """
+
+    def __init__(self, terms: Any, observation_space: Any, action_space: Any, num_envs: int = 1) -> None:
+        self.terms: dict[str, Term] = {}
+        named = list(named_terms(terms))
+        for setting in ("gamma", "time_limit"):
+            shared_setting([term for _, term in named], setting)
+        for name, term in named:
+            numbered = (f"{name}_{number}" if number > 1 else name for number in count(1))
+            key = next(key for key in numbered if key not in self.terms)
+            self.terms[key] = live = _claim(term)
+            live.name = key  # so that errors use the name in `info`
+            live.bind(observation_space, action_space, num_envs)
+
+    @property
+    def reads_obs(self) -> bool:
+        """Whether any term needs the observation that a step left."""
+        return any(term.reads_obs for term in self.terms.values())
+
+    @property
+    def learns(self) -> bool:
+        """Whether any term carries something from one episode to the next."""
+        return any(part.learns or callable(part.weight) for term in self.terms.values() for part in term.walk())
+
+    def begin(self, obs: Any, envs: np.ndarray) -> None:
+        """Start an episode in each of `envs`, from the batch `obs`."""
+        for term in self.terms.values():
+            term.begin(obs, envs)
+
+    def score(self, batch: Transitions) -> dict[str, np.ndarray]:
+        """Return each term's bonus for each row."""
+        return {name: term.checked(term.score(batch), batch.envs.shape) for name, term in self.terms.items()}
+
+    def update(self, batch: Transitions) -> None:
+        """Move every term past the batch that was just scored."""
+        for term in self.terms.values():
+            term.update(batch)
+
+    def step(self, batch: Transitions) -> dict[str, np.ndarray]:
+        """Score a batch and move past it."""
+        bonuses = self.score(batch)
+        self.update(batch)
+        return bonuses
+
+    def begin_one(self, obs: Any) -> None:
+        """Start an episode in the only env."""
+        for term in self.terms.values():
+            term.begin_one(obs)
+
+    def step_one(
+        self, obs: Any, action: Any, next_obs: Any, reward: float, terminated: bool, truncated: bool, info: Any
+    ) -> dict[str, float]:
+        """Return each term's bonus for one step of the only env, and move past it."""
+        bonuses = {}
+        for name, term in self.terms.items():
+            bonuses[name] = term.step_one(obs, action, next_obs, reward, terminated, truncated, info)
+        return bonuses
+
+
+def named_terms(terms: Any) -> Iterator[tuple[str, Term]]:
+    """Yield a name and a term for each of `terms`. Functions become bonuses, and unnamed sums come apart."""
+    if isinstance(terms, Mapping):
+        for name, term in terms.items():
+            yield str(name), _as_term(term, str(name))
+    elif isinstance(terms, list | tuple):
+        for term in terms:
+            yield from named_terms(term)
+    elif isinstance(terms, Sum) and len(terms.parts) > 1 and not callable(terms.weight):
+        yield from named_terms([part if terms.scale == 1 else terms.scale * part for part in terms.parts])
+    else:
+        term = _as_term(terms, None)
+        yield term.name, term
+
+
+def _as_term(term: Any, name: str | None) -> Term:
+    if isinstance(term, Term):
+        return term
+    if isinstance(term, type) and issubclass(term, Term):
+        raise RewardsmithError(f"{term.__name__} is a class. Make a term from it first: {term.__name__}(...).")
+    if not callable(term):
+        raise RewardsmithError(
+            f"{term!r:.80} is not a reward term. Pass a term such as rs.Potential(phi, gamma=0.99), "
+            "a function (obs, action, next_obs), or a dict of named ones."
+        )
+    return Bonus(term, name=name)
+
+
+def _claim(term: Term) -> Term:
+    """Return the term itself if it is free, and otherwise a copy, since episode state cannot be shared."""
+    inside = list(term.walk())
+    if len(set(map(id, inside))) < len(inside):
+        raise RewardsmithError(f"The term {term.name!r} holds one term twice. Use term.copy() for the second.")
+    if any(part.in_use for part in inside):
+        term = term.copy()
+    for part in term.walk():
+        part.in_use = True
+    return term
