@@ -1,18 +1,29 @@
 """A finite Markov decision process, stored as outcome lists."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from rewardsmith.core.errors import RewardsmithError, check_count
+from rewardsmith.tabular.arrays import fields_from_arrays
+from rewardsmith.tabular.checks import as_numbers, check_distributions, check_sums, check_table, place
+
+ROW_SUM_ERROR = 1e-12  # rows that are further than this from summing to 1 are rescaled
+_OUTCOME_TYPES = {"next_states": np.int32, "probabilities": np.float64, "rewards": np.float64, "terminated": np.bool_}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MDP:
     """A finite model. Action `a` in state `s` has the outcomes `offsets[i]:offsets[i + 1]`, `i = s * n_actions + a`.
 
     Every pair has at least one outcome, and outcomes may share a next state. Nothing follows a terminated one.
+    The solver remembers a model's structure, so do not write to its arrays.
 
     Attributes:
         n_actions: The number of actions, the same in every state.
@@ -24,6 +35,7 @@ class MDP:
         start: The probability of starting in each state.
         observations: Each state's observation, for a model of an env.
         actions: Each action as the env takes it, for a model of an env.
+        terminal: Which states only mark an episode's end, if any do. They pay nothing under any reward.
     """
 
     n_actions: int
@@ -35,10 +47,23 @@ class MDP:
     start: np.ndarray
     observations: Sequence[Any] | None = None
     actions: Sequence[Any] | None = None
+    terminal: np.ndarray | None = None
+    _analyses: dict[Any, Any] = field(default_factory=dict, init=False)  # shared by `with_rewards`
 
-    @property
-    def n_states(self) -> int:
-        return len(self.start)
+    def __post_init__(self) -> None:
+        fields = vars(self)
+        fields["n_actions"] = check_count(self.n_actions, "n_actions")
+        fields["start"] = check_distributions(self.start, "start", (np.size(self.start),))
+        for name, dtype in {"offsets": np.int64, **_OUTCOME_TYPES}.items():
+            fields[name] = np.require(fields[name], dtype, ["C", "W"])
+        self._check_lengths()
+        outside = (self.next_states < 0) | (self.next_states >= self.n_states)
+        self._refuse(outside, f"leads outside the {self.n_states} states. Number them from 0")
+        self._check_probabilities()
+        self._check_rewards()
+
+    def __repr__(self) -> str:
+        return f"MDP({self.n_states} states, {self.n_actions} actions, {len(self.next_states)} outcomes)"
 
     @staticmethod
     def from_env(env: Any, **options: Any) -> "MDP":
@@ -47,3 +72,108 @@ class MDP:
         Takes the options of `rewardsmith.adapters.env_model.mdp_from_env`.
         """
         return resolve_name("rewardsmith.adapters.env_model:mdp_from_env")(env, **options)
+
+    @staticmethod
+    def from_arrays(P: Any, R: ArrayLike, terminal: ArrayLike | None = None, start: ArrayLike | None = None) -> "MDP":
+        """Build a model from transition and reward tables, which are copied.
+
+        Args:
+            P: Transition probabilities: dense (S, A, S), or a SciPy sparse matrix (S * A, S) with row `s * A + a`.
+            R: Rewards: (S, A), or (S, A, S) if they depend on the next state.
+            terminal: The states that end an episode on arrival, as a boolean mask or a list of states.
+                Their own rows of `P` are ignored, and they are worth 0.
+            start: The start distribution or one start state. By default, uniform over non-terminal states.
+        """
+        fields, rewards = fields_from_arrays(P, R, terminal, start)
+        return MDP(**fields).with_rewards(rewards)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.start)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of a table with one entry for each state and action."""
+        return self.n_states, self.n_actions
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether every action has one outcome."""
+        return len(self.next_states) == self.n_states * self.n_actions
+
+    @cached_property
+    def expected_rewards(self) -> np.ndarray:
+        """Each action's mean reward, with shape (S, A)."""
+        return self.expectation(self.rewards)
+
+    def with_rewards(self, rewards: ArrayLike) -> "MDP":
+        """Return a model with these dynamics and other rewards: one for each outcome, (S, A) or (S, A, S).
+
+        The two models share their arrays and the solver's analysis of them.
+        """
+        table = as_numbers(rewards, "rewards").copy()
+        if table.shape != self.rewards.shape:
+            check_table(table, "rewards", self.shape, (*self.shape, self.n_states), self.rewards.shape)
+        if table.ndim == 3:
+            table = table[*np.divmod(self.per_outcome(np.arange(table[..., 0].size)), self.n_actions), self.next_states]
+        model = copy.copy(self)
+        vars(model).pop("expected_rewards", None)
+        if self.terminal is not None:
+            table[self.terminal if table.ndim == 2 else self.per_outcome(self.terminal)] = 0
+        if table.ndim == 2:
+            vars(model).update(expected_rewards=table, rewards=self.per_outcome(table))
+        else:
+            vars(model).update(rewards=table)
+            model._check_rewards()
+        return model
+
+    def per_outcome(self, table: np.ndarray) -> np.ndarray:
+        """Repeat each entry of a table over states, or over states and actions, once for each of its outcomes."""
+        stride = self.n_states * self.n_actions // table.size
+        return np.repeat(table.ravel(), np.diff(self.offsets[::stride]))
+
+    def expectation(self, per_outcome: np.ndarray) -> np.ndarray:
+        """Average one number for each outcome into an (S, A) table."""
+        if self.deterministic:
+            return per_outcome.reshape(self.shape)
+        return np.add.reduceat(self.probabilities * per_outcome, self.offsets[:-1]).reshape(self.shape)
+
+    def next_values(self, values: np.ndarray) -> np.ndarray:
+        """Return the mean of `values` over each action's next states, counting 0 where the episode ends."""
+        return self.expectation(np.where(self.terminated, 0.0, values[self.next_states]))
+
+    def _check_lengths(self) -> None:
+        pairs = self.n_states * self.n_actions
+        if self.offsets.shape != (pairs + 1,) or self.offsets[0] != 0:
+            raise RewardsmithError(
+                f"offsets must begin with 0 and have {pairs + 1} entries, one more than {self.n_states} states "
+                f"(the length of start) times {self.n_actions} actions, but it has shape {self.offsets.shape}."
+            )
+        empty = self.offsets[1:] <= self.offsets[:-1]
+        if empty.any():
+            raise RewardsmithError(
+                f"There is no outcome at {place(divmod(empty.argmax(), self.n_actions))}. "
+                "Give it probabilities that sum to 1, or mark the state as terminal."
+            )
+        shapes = {name: (self.offsets[-1].item(),) for name in _OUTCOME_TYPES}
+        if self.terminal is not None:
+            vars(self)["terminal"] = np.asarray(self.terminal, dtype=bool)
+            shapes["terminal"] = (self.n_states,)
+        for name, shape in shapes.items():
+            if vars(self)[name].shape != shape:
+                raise RewardsmithError(f"{name} has shape {vars(self)[name].shape}, but this model needs {shape}.")
+
+    def _check_probabilities(self) -> None:
+        self._refuse(self.probabilities < 0, "has a negative probability. Probabilities must be at least 0")
+        sums = np.add.reduceat(self.probabilities, self.offsets[:-1]).reshape(self.shape)
+        check_sums(sums, "The transition distribution")
+        if max(sums.max() - 1, 1 - sums.min()) > ROW_SUM_ERROR:
+            vars(self)["probabilities"] = self.probabilities / self.per_outcome(sums)
+
+    def _check_rewards(self) -> None:
+        self._refuse(~np.isfinite(self.rewards), "has a NaN or infinite reward. Make every reward finite")
+
+    def _refuse(self, outcomes: np.ndarray, fault: str) -> None:
+        if outcomes.any():
+            pair = np.searchsorted(self.offsets, outcomes.argmax(), side="right") - 1
+            raise RewardsmithError(f"An outcome of {place(divmod(pair, self.n_actions))} {fault}.")

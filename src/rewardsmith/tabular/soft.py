@@ -1,0 +1,54 @@
+"""How a state's action values combine into its value and its policy."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.tabular.checks import as_numbers, check_distributions, check_positive, check_table
+
+
+def check_beta(beta: float | None) -> float | None:
+    """Return the inverse temperature as a float, or None for the hard maximum, which infinity also means."""
+    return None if beta is None or beta == np.inf else check_positive(beta, "beta")
+
+
+def check_prior(prior: ArrayLike | None, shape: tuple[int, int], allowed: ArrayLike | None = None) -> np.ndarray | None:
+    """Return the prior as an (S, A) table that is confined to the allowed actions, or None if it is uniform."""
+    if prior is None and allowed is None:
+        return None
+    weights = np.ones(shape) if allowed is None else check_table(allowed, "allowed", shape) != 0
+    if prior is not None:
+        table = as_numbers(prior, "prior")
+        weights = weights * check_distributions(
+            np.broadcast_to(table, shape) if table.shape == shape[1:] else table, "prior", shape
+        )
+    totals = weights @ np.ones(shape[1])
+    if not totals.all():
+        fault = "No action is allowed" if prior is None else "The prior supports no allowed action"
+        raise RewardsmithError(f"{fault} in state {totals.argmin()}. Leave every state at least one action.")
+    return weights / totals[:, None]
+
+
+def supported(table: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
+    """Return the table with minus infinity at the actions that the prior rules out."""
+    return table if prior is None else np.where(prior > 0, table, -np.inf)
+
+
+def choose(q: np.ndarray, beta: float | None = None, prior: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return each state's value and policy under `q`: the best action, or with `beta` the actions' probabilities."""
+    from rewardsmith.tabular.solver.kernels import maximise
+
+    q = supported(q, prior)
+    best, actions = np.empty(len(q)), np.empty(len(q), np.int64)
+    maximise(q, best, actions)
+    if beta is None:
+        return best, actions
+    weights = 1 / q.shape[1] if prior is None else prior
+    ones = np.ones(q.shape[1])
+    exponents = beta * (q - best[:, None])
+    policy = weights * np.exp(exponents)
+    totals = policy @ ones
+    # Near 1, as at a small beta, a total has lost the digits that its logarithm needs.
+    shortfalls = (weights * np.expm1(exponents)) @ ones
+    logarithms = np.log1p(shortfalls, where=totals > 0.5, out=np.log(totals))
+    return best + logarithms / beta, policy / totals[:, None]

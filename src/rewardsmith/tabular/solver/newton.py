@@ -1,0 +1,72 @@
+"""Policy iteration as Newton's method. It finishes any problem, hard or soft, however slowly sweeps converge."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rewardsmith.tabular.solver.kernels import sweep
+from rewardsmith.tabular.solver.layout import Layout
+from rewardsmith.tabular.solver.problem import Problem, Update
+
+_MAX_STEPS = 2000
+_NOISY_STEPS = 6
+_KRYLOV_STEPS = 200
+_SWEEPS = 2
+
+
+def finish(problem: Problem, values: np.ndarray, check: Callable[[Update], None] = lambda _: None) -> Update:
+    """Improve `values` until they are settled or rounding stops all progress, and return the best update seen.
+
+    `check` sees each policy before it is evaluated.
+    """
+    best = update = problem.update(values)
+    slack, noisy_steps = (0.1 if problem.gamma < 1 else 1e-10), 0
+    for _ in range(_MAX_STEPS):
+        if problem.settled(best) or noisy_steps == _NOISY_STEPS:
+            break
+        check(update)
+        gaps = update.values - update.before[:-1]
+        values = update.before + chain_values(problem.layout.chain(update.policy), gaps, problem.gamma, slack)
+        if problem.beta is None and problem.gamma < 1:
+            for index in range(_SWEEPS):  # these carry a change of policy further than one step
+                sweep(*problem.layout.lists, problem.rewards, problem.gamma, values, index % 2 == 0)
+        update = problem.update(values)
+        if update.residual > 0.9 * best.residual:
+            slack = max(0.8 * slack, 1e-10)  # with exact steps, policy iteration cannot cycle
+            noisy_steps += best.residual < 100 * best.round_off
+        if update.residual < best.residual:
+            best = update
+    return best
+
+
+def chain_values(chain: Layout, rewards: np.ndarray, gamma: float, slack: float) -> np.ndarray:
+    """Return a Markov chain's values, leaving at most the fraction `slack` of the residual.
+
+    BiCGSTAB runs on the system that a symmetric Gauss-Seidel pass leaves. Where it fails, the chain mixes
+    slowly, which is where a sparse LU factorisation has little fill.
+    """
+    from scipy.sparse.linalg import LinearOperator, bicgstab
+
+    def smooth(values: np.ndarray, payments: np.ndarray) -> np.ndarray:
+        values = values.copy()
+        for backwards in (False, True):
+            sweep(*chain.lists, payments, gamma, values, backwards)
+        return values
+
+    size, nothing = chain.n_states + 1, np.zeros((chain.n_states, 1))
+    first_pass = smooth(np.zeros(size), rewards.reshape(-1, 1))
+    scale = np.abs(first_pass).max() or 1.0  # SciPy's tests for a breakdown are absolute
+    system = LinearOperator((size, size), lambda values: values - smooth(values, nothing), dtype=np.float64)
+    with np.errstate(all="ignore"):
+        values, failed = bicgstab(system, first_pass / scale, rtol=slack, maxiter=_KRYLOV_STEPS)
+    return _factorised(chain, rewards, gamma) if failed else values * scale
+
+
+def _factorised(chain: Layout, rewards: np.ndarray, gamma: float) -> np.ndarray:
+    from scipy import sparse
+    from scipy.sparse.linalg import spsolve
+
+    size = chain.n_states + 1
+    offsets = np.append(chain.offsets, chain.offsets[-1]).astype(np.int32)
+    moves = sparse.csr_array((chain.probabilities, chain.successors.view(np.int32), offsets), shape=(size, size))
+    return spsolve(sparse.eye_array(size, format="csr") - gamma * moves, np.append(rewards, 0.0))
