@@ -5,6 +5,10 @@ from typing import Any
 
 from rewardsmith.core.errors import RewardsmithError
 
+# A step whose `info` sets this key is hidden from the terms and earns no bonus. A potential still telescopes:
+# the next step that it sees is charged the last value that it took.
+UNSCORED = "unscored_step"
+
 
 def with_rewards(info: Mapping[str, Any], reward: float, bonuses: dict[str, float]) -> dict[str, Any]:
     """Return one env's `info` with its reward's parts. Shaping further in keeps its task reward and its terms."""

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from rewardsmith.adapters.learners import Assumption, check_calling_learner
-from rewardsmith.adapters.reporting import reset_needed, with_rewards
+from rewardsmith.adapters.reporting import UNSCORED, reset_needed, with_rewards
 from rewardsmith.core.observations import copied
 from rewardsmith.core.term import Term
 from rewardsmith.core.transitions import Transitions
@@ -26,7 +26,7 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         recipe = {name: term.copy() for name, term in self.terms.items()}
         gym.utils.RecordConstructorArgs.__init__(self, terms=recipe, _disable_deepcopy=True)
         self._reads_obs, self._learns = self.shaper.reads_obs, self.shaper.learns
-        self._started = False
+        self._started = self._paused = False
         self._obs: Any = None
         self._probe_seed: int | None = None
         self._probe_step: Transitions | None = None
@@ -48,11 +48,13 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         check_calling_learner()
         obs, info = self.env.reset(seed=seed, options=options)
+        if self._paused:
+            return obs, info
         if self._learns:
             self._end_probe(learn=seed != self._probe_seed)
             self._probe_seed = seed
         self.shaper.begin_one(obs)
-        self._obs = copied(obs) if self._reads_obs else None
+        self.resume(obs)
         self._started = True
         return obs, info
 
@@ -61,13 +63,25 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             raise reset_needed()
         obs, reward, terminated, truncated, info = self.env.step(action)
         reward = float(reward)
-        run = self.shaper.step_one if self._probe_seed is None else self._step_after_seeding
-        bonuses = run(self._obs, action, obs, reward, bool(terminated), bool(truncated), info)
+        if self._paused or (info.get(UNSCORED)):
+            bonuses = dict.fromkeys(self.terms, 0.0)
+        else:
+            run = self.shaper.step_one if self._probe_seed is None else self._step_after_seeding
+            bonuses = run(self._obs, action, obs, reward, bool(terminated), bool(truncated), info)
         if self._reads_obs:
             self._obs = copied(obs)
         if terminated or truncated:
             obs = copied(obs)  # a vector env resets before it hands this on, and the env may reuse its buffer
         return obs, sum(bonuses.values(), reward), terminated, truncated, with_rewards(info, reward, bonuses)
+
+    def pause(self) -> None:
+        """Hide steps and resets from the terms until `resume`. Hidden steps earn no bonus."""
+        self._paused = True
+
+    def resume(self, obs: Any) -> None:
+        """Go on with the paused episode from `obs`."""
+        self._paused = False
+        self._obs = copied(obs) if self._reads_obs else None
 
     def _step_after_seeding(self, *step: Any) -> dict[str, float]:
         batch = Transitions.of_one(*step)

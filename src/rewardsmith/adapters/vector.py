@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rewardsmith.adapters.batched import Stream, with_final_rows
+from rewardsmith.adapters.reporting import UNSCORED
 from rewardsmith.core.observations import leaves, stack, take
 from rewardsmith.core.term import Term
 
@@ -55,6 +56,8 @@ class ShapedVectorEnv(gym.vector.VectorWrapper):
             envs = real.nonzero()[0] if len(restarted) else None
         elif len(restarted):
             next_obs = with_final_rows(shown, restarted, list(info["final_obs"][restarted]))
+        if UNSCORED in info:
+            envs = np.flatnonzero(real & (done | ~info[UNSCORED].astype(bool)))
         bonuses = stream.step(actions, next_obs, task, terminated, truncated, partial(_RowInfos, info), envs)
         if len(restarted):
             stream.begin(shown, restarted)

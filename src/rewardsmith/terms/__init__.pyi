@@ -1,7 +1,7 @@
-from .combined import Product as Product
-from .combined import Sum as Sum
 from . import curiosity as curiosity
 from .bonus import Bonus as Bonus
+from .combined import Product as Product
+from .combined import Sum as Sum
 from .potential import Potential as Potential
 from .potential import sparse_goal_offset as sparse_goal_offset
 from .refund import Refund as Refund

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from rewardsmith.adapters.batched import Stream, with_final_rows
 from rewardsmith.adapters.learners import check_calling_learner
-from rewardsmith.adapters.reporting import with_rewards
+from rewardsmith.adapters.reporting import UNSCORED, with_rewards
 from rewardsmith.core.term import Term
 
 
@@ -43,7 +43,10 @@ class ShapedVecEnv(VecEnvWrapper):
             ends = [infos[env] for env in restarted.tolist()]
             next_obs = with_final_rows(obs, restarted, [info["terminal_observation"] for info in ends])
             truncated[restarted] = [info.get("TimeLimit.truncated", False) for info in ends]
-        bonuses = self._stream.step(self._actions, next_obs, task, dones ^ truncated, truncated, lambda envs: infos)
+        scored = [env for env, info in enumerate(infos) if not info.get(UNSCORED)]
+        envs = None if len(scored) == self.num_envs else np.array(scored, np.intp)
+        own = infos if envs is None else [infos[env] for env in scored]
+        bonuses = self._stream.step(self._actions, next_obs, task, dones ^ truncated, truncated, lambda _: own, envs)
         if len(restarted):
             self._stream.begin(obs, restarted)
         rows: list[dict[str, float]] = [{} for _ in infos]
