@@ -134,6 +134,7 @@ class Grid(gym.Env):
             start=np.bincount(layout.starts, minlength=n_states) / len(layout.starts),
             observations=range(n_states) if self._indexed else list(self._observe(states)),
             actions=range(n_actions),
+            terminal=over.ravel(),
         )
 
     def render(self) -> Any:

@@ -1,0 +1,113 @@
+"""Experience for the tabular learners, which know nothing of Gymnasium or of reward terms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rewardsmith.adapters.learners import Assumption
+from rewardsmith.adapters.mdp_env import MDPEnv
+from rewardsmith.adapters.shape import shape
+from rewardsmith.adapters.sources import env_factory
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import stack, take
+from rewardsmith.core.term import Term
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.tabular.learners.drivers import LiveDriver, ModelDriver, reachable_states
+from rewardsmith.tabular.learners.memory import Memory
+from rewardsmith.tabular.mdp import MDP
+from rewardsmith.terms.potential import Potential
+from rewardsmith.terms.shaper import Shaper, named_terms
+
+MAX_ACTIONS = 100_000
+
+
+def make_driver(
+    source: Any, terms: Sequence[Any], gamma: float, time_limit: str, horizon: int | None, seed: int
+) -> ModelDriver | LiveDriver:
+    """Return what feeds a learner with steps of `source` under the added terms: compiled code, if it can be."""
+    named = [term for _, term in named_terms(terms)]
+    _check_assumptions([Assumption.of(term) for term in named], gamma, time_limit)
+    if isinstance(source, MDP):
+        if all(_reads_one_step(part) for term in named for part in term.walk()):
+            return ModelDriver(source, *_shaped_rewards(source, named, horizon is not None), horizon, seed)
+        env: gym.Env = (model_env := MDPEnv(source))
+        memory = Memory(model_env.observations, model_env.actions, seed)
+    else:
+        env = source if isinstance(source, gym.Env) else env_factory(source)()
+        if env.has_wrapper_attr("shaping_assumptions"):
+            _check_assumptions(env.get_wrapper_attr("shaping_assumptions")(), gamma, time_limit)
+        memory = Memory(_numbered(env.observation_space), _finite_actions(env.action_space), seed)
+    if horizon is not None:
+        env = gym.wrappers.TimeLimit(env, horizon)
+    return LiveDriver(shape(env, *terms) if named else env, memory, seed)
+
+
+def _check_assumptions(assumptions: Sequence[Assumption], gamma: float, time_limit: str) -> None:
+    for term in assumptions:
+        for setting, used in (("gamma", gamma), ("time_limit", time_limit)):
+            if (assumed := getattr(term, setting)) not in (None, used):
+                raise RewardsmithError(
+                    f"The term {term.name!r} assumes {setting}={assumed!r}, but the learner has {setting}={used!r}, "
+                    "so the term could change the best policy. Give both the same."
+                )
+
+
+def _reads_one_step(term: Term) -> bool:
+    """Return whether a step's bonus depends on that step alone: the term keeps no state but a potential's."""
+    kind = type(term)
+    plain = kind.begin in (Term.begin, Potential.begin) and kind.update in (Term.update, Potential.update)
+    return plain and not term.learns and not callable(term.weight)
+
+
+def _shaped_rewards(mdp: MDP, terms: Sequence[Term], has_horizon: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return each outcome's shaped reward on an ordinary step, and on a step that is cut off.
+
+    Each reachable outcome is scored as the first step of an env of its own.
+    """
+    if not terms:
+        return mdp.rewards, mdp.rewards
+    env = MDPEnv(mdp)
+    outcomes = np.flatnonzero(mdp.per_outcome(reachable_states(mdp)))
+    states, actions = np.divmod(np.searchsorted(mdp.offsets, outcomes, side="right") - 1, mdp.n_actions)
+    observations, rows = stack(env.observations), len(outcomes)
+    batch = Transitions(
+        obs=take(observations, states),
+        action=take(stack(env.actions), actions),
+        next_obs=take(observations, mdp.next_states[outcomes]),
+        reward=mdp.rewards[outcomes],
+        terminated=mdp.terminated[outcomes],
+        truncated=np.zeros(rows, dtype=bool),
+        envs=np.arange(rows),
+        infos=[{}] * rows,
+    )
+    shaper = Shaper([term.copy() for term in terms], env.observation_space, env.action_space, rows)
+    shaper.begin(batch.obs, batch.envs)
+
+    def shaped(steps: Transitions) -> np.ndarray:
+        rewards = mdp.rewards.copy()
+        rewards[outcomes] = sum(shaper.score(steps).values(), steps.reward)
+        return rewards
+
+    ordinary = shaped(batch)
+    return ordinary, shaped(replace(batch, truncated=~batch.truncated)) if has_horizon else ordinary
+
+
+def _numbered(space: gym.Space) -> range | None:
+    return range(space.start, space.start + space.n) if isinstance(space, gym.spaces.Discrete) else None
+
+
+def _finite_actions(space: gym.Space) -> Sequence[Any]:
+    if isinstance(space, gym.spaces.MultiBinary):
+        space = gym.spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8)
+    if isinstance(space, gym.spaces.MultiDiscrete) and math.prod(sizes := space.nvec.ravel().tolist()) <= MAX_ACTIONS:
+        return [np.reshape(digits, space.shape).astype(space.dtype) + space.start for digits in np.ndindex(*sizes)]
+    if (actions := _numbered(space)) is None:
+        raise RewardsmithError(
+            f"A tabular learner needs a finite set of up to {MAX_ACTIONS:,} actions, but the env has {space}. "
+            "Wrap it in gymnasium.wrappers.DiscretizeAction, or use a neural learner such as 'ppo' or 'sac'."
+        )
+    return actions

@@ -1,0 +1,5 @@
+"""Tabular learners, compiled on a model and stepped on a live env."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,134 @@
+"""The two sources of experience: a model, run in compiled code, and a live env."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.tabular.learners.choices import choose_action, draw, kernel, uniform
+from rewardsmith.tabular.learners.memory import Filler, Memory
+from rewardsmith.tabular.learners.rules import learn_step
+from rewardsmith.tabular.learners.tables import NONE, Tables
+from rewardsmith.tabular.mdp import MDP
+
+
+class _Model(NamedTuple):
+    offsets: np.ndarray
+    probabilities: np.ndarray
+    next_states: np.ndarray
+    terminated: np.ndarray
+    task_rewards: np.ndarray
+    rewards: np.ndarray
+    cutoff_rewards: np.ndarray
+    starts: np.ndarray
+    start_totals: np.ndarray
+    horizon: int
+
+
+class ModelDriver:
+    """Samples a model.
+
+    Args:
+        mdp: The model.
+        rewards: What each outcome pays the learner.
+        cutoff_rewards: What it pays on the step that the time limit cuts off.
+        horizon: The time limit, if there is one.
+        seed: Seeds the learner and the outcomes.
+    """
+
+    def __init__(
+        self, mdp: MDP, rewards: np.ndarray, cutoff_rewards: np.ndarray, horizon: int | None, seed: int
+    ) -> None:
+        observations = range(mdp.n_states) if mdp.observations is None else mdp.observations
+        self.memory = Memory(observations, range(mdp.n_actions) if mdp.actions is None else mdp.actions, seed)
+        self._mdp = mdp
+        starts = np.flatnonzero(mdp.start)
+        outcomes = mdp.offsets, mdp.probabilities, mdp.next_states, mdp.terminated, mdp.rewards, rewards, cutoff_rewards
+        self._model = _Model(*outcomes, starts, np.cumsum(mdp.start[starts]), horizon or 0)
+        self._state = self._action = NONE
+
+    def fill(self, fill: Filler) -> None:
+        """Fill the rows of the states in which the learner can come to act."""
+        rows = np.flatnonzero(reachable_states(self._mdp))
+        fill(self.memory.tables, rows, [self.memory.observations[row] for row in rows.tolist()])
+
+    def run(self, steps: int, last_episode: int) -> None:
+        """Learn for `steps` steps, or until `last_episode` episodes have finished in all."""
+        self._state, self._action = _run(
+            self.memory.tables, self._model, self._state, self._action, steps, last_episode
+        )
+
+
+def reachable_states(mdp: MDP) -> np.ndarray:
+    """Return whether an episode can come to act in each state."""
+    origins = mdp.per_outcome(np.arange(mdp.n_states))
+    goes_on = ~mdp.terminated & (mdp.probabilities > 0)
+    edges = np.ones(goes_on.sum()), (origins[goes_on], mdp.next_states[goes_on])
+    graph = csr_array(edges, shape=(mdp.n_states, mdp.n_states))
+    return np.isfinite(csgraph.dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
+
+
+@kernel
+def _run(tables: Tables, model: _Model, state: int, action: int, steps: int, last_episode: int) -> tuple[int, int]:
+    progress = tables.progress[0]
+    for _ in range(steps):
+        if action == NONE:
+            if progress.episodes == last_episode:
+                break
+            state = model.starts[_first_above(model.start_totals, uniform(tables.random))]
+            action = choose_action(tables, state)
+        pair = state * tables.q.shape[1] + action
+        outcome, end = model.offsets[pair], model.offsets[pair + 1]
+        if end - outcome > 1:
+            outcome += draw(model.probabilities[outcome:end], tables.random)
+        truncated = progress.episode_steps + 1 == model.horizon
+        reward = model.cutoff_rewards[outcome] if truncated else model.rewards[outcome]
+        reached, terminated = int(model.next_states[outcome]), model.terminated[outcome]
+        task_reward = model.task_rewards[outcome]
+        action = learn_step(tables, state, action, reward, task_reward, reached, terminated, truncated, int(NONE))
+        state = reached
+    return state, action
+
+
+@kernel
+def _first_above(totals: np.ndarray, value: float) -> int:
+    low, high = 0, len(totals) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if totals[middle] > value else (middle + 1, high)
+    return low
+
+
+class LiveDriver:
+    """Steps anything that has Gymnasium's `reset` and `step`. The first reset is seeded."""
+
+    def __init__(self, env: Any, memory: Memory, seed: int) -> None:
+        self.memory = memory
+        self.fill = memory.on_new_row
+        self._env = env
+        self._seed: int | None = seed
+        self._state = self._action = NONE
+
+    def run(self, steps: int, last_episode: int) -> None:
+        """Learn for `steps` steps, or until `last_episode` episodes have finished in all."""
+        memory, env_step, actions = self.memory, self._env.step, self.memory.actions
+        for _ in range(steps):
+            if self._action == NONE:
+                if memory.tables.progress["episodes"].item() == last_episode:
+                    break
+                self._state = memory.row(self._env.reset(seed=self._seed)[0])
+                self._action, self._seed = choose_action(memory.tables, self._state), None
+            obs, reward, terminated, truncated, info = env_step(actions[self._action])
+            reached, reward = memory.row(obs), checked_reward(reward)
+            task_reward = float(info.get("task_reward", reward))
+            outcome = reward, task_reward, reached, bool(terminated), bool(truncated)
+            self._action, self._state = learn_step(memory.tables, self._state, self._action, *outcome, NONE), reached
+
+
+def checked_reward(reward: Any) -> float:
+    """Return a reward as a float, if it is finite."""
+    if not math.isfinite(reward := float(reward)):
+        raise RewardsmithError(f"The env paid a reward of {reward}. Make every reward a finite number.")
+    return reward

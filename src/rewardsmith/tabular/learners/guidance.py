@@ -1,0 +1,59 @@
+"""Initial values, advice, priors and fixed policies, each given as a table or as a function of the observation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+
+Rows = Callable[[Any, Sequence[Any]], np.ndarray]
+"""Gives an array of shape (rows, actions), from the rows' numbers and observations."""
+
+
+def value_rows(source: Any, name: str, shape: tuple[int, int]) -> Rows:
+    """Read a number, a table by state or by state and action, or a function that gives such a table's row."""
+    read = _reader(source, name, shape)
+    return lambda rows, observations: np.broadcast_to(read(rows, observations), (len(observations), shape[1]))
+
+
+def policy_rows(source: Any, name: str, shape: tuple[int, int], actions: Sequence[Any]) -> Rows:
+    """Read one action or one probability per action, for each state, from a table or a function."""
+    read = _reader(source, name, shape)
+
+    def chances(rows: Any, observations: Sequence[Any]) -> np.ndarray:
+        found = read(rows, observations)
+        if found.shape[1] < shape[1]:  # a table holds an action's number, and a function gives it as the env takes it
+            found = (found == np.ravel(actions if callable(source) else range(shape[1]))[: shape[1]]).astype(float)
+        totals = found.sum(axis=1, keepdims=True)
+        if (found < 0).any() or not np.allclose(totals, 1, atol=1e-4):
+            raise RewardsmithError(
+                f"{name} must give each state one of the {shape[1]} actions, or as many probabilities that sum to 1."
+            )
+        return found / totals
+
+    return chances
+
+
+def _reader(source: Any, name: str, shape: tuple[int, int]) -> Rows:
+    """Return what gives an array with a row for each state, and either one column or one for each action."""
+    n_states, n_actions = shape
+    if not callable(source):
+        source = np.asarray(source, dtype=np.float64)
+        if source.ndim and len(source) != n_states:
+            known = f"there are {n_states} states" if n_states else "this env's observations are not numbered"
+            raise RewardsmithError(f"{name} has {len(source)} rows, but {known}. Pass a function of the observation.")
+
+    def read(rows: Any, observations: Sequence[Any]) -> np.ndarray:
+        if callable(source):
+            found = np.array([source(obs) for obs in observations], dtype=np.float64)
+        else:
+            found = source[rows] if source.ndim else np.full(len(observations), source)
+        found = found.reshape(len(observations), -1)
+        if found.shape[1] not in (1, n_actions):
+            raise RewardsmithError(f"{name} gives a state {found.shape[1]} numbers. Give 1, or {n_actions} by action.")
+        if not (finite := np.isfinite(found).all(axis=1)).all():
+            raise RewardsmithError(f"{name} is not finite for the observation {observations[finite.argmin()]!r}.")
+        return found
+
+    return read

@@ -1,0 +1,99 @@
+"""All that a learner knows, as arrays that compiled code can read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Q_LEARNING, SARSA, SOFT_Q, DYNA, MONTE_CARLO = range(5)
+NONE = -1  # no state, or no action
+
+
+def _record(**fields: type) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+SETTINGS = _record(
+    rule=int,
+    gamma=float,
+    alpha=float,  # 0 asks for plain averages
+    epsilon=float,
+    trace_decay=float,
+    beta=float,
+    planning_steps=int,
+    kappa=float,
+    every_visit=bool,
+    acts_on_states=bool,
+    follows_policy=bool,
+    looks_back=bool,
+    ends_at_cutoff=bool,
+)
+PROGRESS = _record(
+    steps=int,
+    episodes=int,
+    listed=int,  # rows of `Tables.log` in use
+    episode_steps=int,
+    episode_return=float,
+    previous_advice=float,
+    met_chance=bool,  # one state and action led to two different states
+)
+STATE = _record(value=float, own_value=float, visits=int, own_visits=int, seen_at=int)
+PAIR = _record(
+    policy=float,
+    log_prior=float,
+    advice=float,
+    trace=float,
+    visits=int,
+    tried_at=int,  # the step of the last real try, or 0; the next three fields hold its outcome
+    reward=float,
+    next_state=np.int32,
+    terminated=bool,
+)
+ENTRY = _record(state=np.int32, action=np.int32, reward=float, counts_for_state=bool, counts_for_pair=bool)
+EPISODE = _record(length=int, task_return=float)
+
+
+class Tables(NamedTuple):
+    """A learner's memory. A field that a rule never writes takes up no real memory.
+
+    Attributes:
+        settings: One `SETTINGS` record.
+        progress: One `PROGRESS` record.
+        random: The random generator's one word of state.
+        q: The action values, states by actions.
+        states: A `STATE` record for each state.
+        pairs: A `PAIR` record for each state and action.
+        log: This episode's steps (Monte Carlo), the pairs that have a trace (Sarsa), or those in the model (Dyna).
+        episodes: An `EPISODE` record for each finished episode.
+    """
+
+    settings: np.ndarray
+    progress: np.ndarray
+    random: np.ndarray
+    q: np.ndarray
+    states: np.ndarray
+    pairs: np.ndarray
+    log: np.ndarray
+    episodes: np.ndarray
+
+    @staticmethod
+    def blank(n_states: int, n_actions: int, seed: int) -> "Tables":
+        """Return tables that hold nothing but zeros and a seeded generator."""
+        return Tables(
+            settings=np.zeros(1, SETTINGS),
+            progress=np.zeros(1, PROGRESS),
+            random=np.random.SeedSequence(seed).generate_state(1, np.uint64),
+            q=np.zeros((n_states, n_actions)),
+            states=np.zeros(n_states, STATE),
+            pairs=np.zeros((n_states, n_actions), PAIR),
+            log=np.zeros(0, ENTRY),
+            episodes=np.zeros(0, EPISODE),
+        )
+
+    def with_rows(self, **rows: int) -> "Tables":
+        """Return tables in which each named array has at least so many rows."""
+        grown = {}
+        for name, needed in rows.items():
+            if len(old := getattr(self, name)) < needed:
+                grown[name] = np.zeros((max(needed, 2 * len(old)), *old.shape[1:]), old.dtype)
+                grown[name][: len(old)] = old
+        return self._replace(**grown) if grown else self
