@@ -1,0 +1,3 @@
+from .history import AddHistory as AddHistory
+from .play import FreePlay as FreePlay
+from .play import free_play as free_play

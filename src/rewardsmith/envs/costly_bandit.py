@@ -1,0 +1,44 @@
+"""A bandit whose mistakes are costly."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from rewardsmith.core.errors import RewardsmithError, check_count
+
+UNTRIED, DARK, LIT = range(3)
+
+
+class CostlyBandit(gym.Env):
+    """One of several motors works, and each episode hides which.
+
+    Running the working motor pays 1, and running another loses `cost`. The last action runs none and pays 0.
+    The observation is a lamp: 0 if no motor ran, 2 if the motor seemed to work, and 1 if it did not.
+
+    Args:
+        motors: The number of motors.
+        cost: What a mistake loses.
+        noise: The chance that the lamp is wrong.
+    """
+
+    def __init__(self, motors: int = 4, cost: float = 10.0, noise: float = 0.1) -> None:
+        if not 0 <= noise <= 1:
+            raise RewardsmithError(f"noise is a probability, so it must be from 0 to 1, but it is {noise!r}.")
+        self.motors = check_count(motors, "motors")
+        self.cost = float(cost)
+        self.noise = noise
+        self.working = 0
+        self.observation_space = gym.spaces.Discrete(3)
+        self.action_space = gym.spaces.Discrete(self.motors + 1)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.working = int(self.np_random.integers(self.motors))
+        return UNTRIED, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        if action == self.motors:
+            return UNTRIED, 0.0, False, False, {}
+        works = int(action) == self.working
+        lit = works != (self.np_random.random() < self.noise)
+        return LIT if lit else DARK, 1.0 if works else -self.cost, False, False, {}
