@@ -1,6 +1,7 @@
 """What the adapters for Gymnasium's and Stable-Baselines3's vector envs share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import setitem
 from typing import Any
 
 import gymnasium as gym
@@ -61,5 +62,5 @@ class Stream:
 def with_final_rows(obs: Any, envs: np.ndarray, finals: Sequence[Any]) -> Any:
     """Return a copy of the batch `obs` in which `envs`, which have already reset, show their final observations."""
     batch = copied(obs)
-    map_leaves(lambda leaf, rows: leaf.__setitem__(envs, rows), batch, stack(finals))
+    map_leaves(lambda leaf, rows: setitem(leaf, envs, rows), batch, stack(finals))
     return batch

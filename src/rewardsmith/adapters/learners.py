@@ -15,10 +15,11 @@ class Assumption:
     name: str
     gamma: float | None
     time_limit: str | None
+    keeps_optimal_policy: bool
 
     @classmethod
     def of(cls, term: Term) -> "Assumption":
-        return cls(term.name, term.gamma, term.time_limit)
+        return cls(term.name, term.gamma, term.time_limit, term.keeps_optimal_policy)
 
 
 def check_calling_learner() -> None:

@@ -9,7 +9,7 @@ from rewardsmith.adapters.reporting import UNSCORED, reset_needed, with_rewards
 from rewardsmith.core.observations import copied
 from rewardsmith.core.term import Term
 from rewardsmith.core.transitions import Transitions
-from rewardsmith.terms.shaper import Shaper
+from rewardsmith.terms.shaper import Shaper, spare_terms
 
 
 class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -21,10 +21,9 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """
 
     def __init__(self, env: gym.Env, terms: Any) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, terms=spare_terms(terms), _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self.shaper = Shaper(terms, env.observation_space, env.action_space)
-        recipe = {name: term.copy() for name, term in self.terms.items()}
-        gym.utils.RecordConstructorArgs.__init__(self, terms=recipe, _disable_deepcopy=True)
         self._reads_obs, self._learns = self.shaper.reads_obs, self.shaper.learns
         self._started = self._paused = False
         self._obs: Any = None
@@ -38,12 +37,10 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def shaping_assumptions(self) -> list[Assumption]:
         """Return what each term assumes of the learner, here and in any shaping further in."""
-        inner = (
-            self.env.get_wrapper_attr("shaping_assumptions")
-            if self.env.has_wrapper_attr("shaping_assumptions")
-            else list
-        )
-        return [*map(Assumption.of, self.terms.values()), *inner()]
+        own = [Assumption.of(term) for term in self.terms.values()]
+        if self.env.has_wrapper_attr("shaping_assumptions"):
+            return own + self.env.get_wrapper_attr("shaping_assumptions")()
+        return own
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         check_calling_learner()

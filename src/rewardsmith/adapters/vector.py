@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from rewardsmith.adapters.batched import Stream, with_final_rows
 from rewardsmith.adapters.reporting import UNSCORED
-from rewardsmith.core.observations import leaves, stack, take
+from rewardsmith.core.observations import same_observations, stack, take
 from rewardsmith.core.term import Term
 
 Info = dict[str, Any]
@@ -69,8 +69,7 @@ class ShapedVectorEnv(gym.vector.VectorWrapper):
         if self._stream.obs is None:
             return False
         kept = ~np.asarray(mask, bool)
-        pairs = zip(leaves(take(obs, kept)), leaves(take(self._stream.obs, kept)), strict=True)
-        return not all(np.array_equal(new, old) for (_, new), (_, old) in pairs)
+        return not same_observations(take(obs, kept), take(self._stream.obs, kept))
 
 
 def _as_batch(space: gym.Space, values: Any) -> Any:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+_NUMERIC = (np.ndarray, int, np.number)
+
 
 def observation_key(obs: Any) -> Hashable:
     """Return a hashable value that is equal for equal observations of one space."""
@@ -43,16 +45,28 @@ def leaves(value: Any, name: str = "obs") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
+def same_observations(first: Any, second: Any) -> bool:
+    """Return whether two observations, or two batches, hold equal values. Their dtypes may differ."""
+    if isinstance(first, dict) or (isinstance(first, tuple) and isinstance(second, tuple)):
+        pairs = zip(leaves(first), leaves(second), strict=False)
+        return len(first) == len(second) and all(np.array_equal(a, b) for (_, a), (_, b) in pairs)
+    return np.array_equal(first, second)
+
+
 def stack(observations: Sequence[Any]) -> Any:
     """Return a batch that holds a copy of each observation."""
-    if isinstance(observations[0], np.ndarray | int | np.number):
+    if isinstance(observations[0], _NUMERIC):
         return np.array(observations)
     return map_leaves(lambda *rows: np.array(rows, dtype=object if isinstance(rows[0], str) else None), *observations)
 
 
 def take(batch: Any, rows: Any) -> Any:
     """Return one observation of a batch (for an integer), or a smaller batch (for indices or a mask)."""
-    return batch[rows] if isinstance(batch, np.ndarray) else map_leaves(lambda leaf: leaf[rows], batch)
+    if not isinstance(batch, np.ndarray):
+        return map_leaves(lambda leaf: leaf[rows], batch)
+    if batch.ndim > 1 and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return batch.take(rows, 0)  # three times as quick as indexing
+    return batch[rows]
 
 
 def unstack(batch: Any) -> Iterable[Any]:

@@ -37,6 +37,7 @@ class Term(ABC):
         time_limit: How this guarantee assumes that the learner treats a truncation: `"bootstrap"` or `"end"`.
         learns: Whether `update` changes state that outlives the episode.
         reads_obs: Whether the term reads `batch.obs`. If no term does, an adapter may pass `None`.
+        checks_itself: Whether `score` already refuses values that are not finite or have the wrong shape.
         frozen: Whether learning and the schedule are paused. Episode state still moves.
         parts: The terms inside this one, which it binds, begins and updates.
         in_use: Whether the term already serves an env, so that another env must take a copy.
@@ -51,6 +52,7 @@ class Term(ABC):
     time_limit: str | None = None
     learns: bool = False
     reads_obs: bool = True
+    checks_itself: bool = False
     frozen: bool = False
     parts: tuple["Term", ...] = ()
     in_use: bool = False
@@ -91,7 +93,7 @@ class Term(ABC):
     ) -> float:
         """Score and pass one step of the only env. Cheap terms override this, to skip NumPy."""
         batch = Transitions.of_one(obs, action, next_obs, reward, terminated, truncated, info)
-        bonus = self.checked(self.score(batch), (1,)).item()
+        bonus = self.checked_score(batch).item()
         self.update(batch)
         return bonus
 
@@ -110,6 +112,11 @@ class Term(ABC):
         if callable(self.weight) and not self.frozen:
             self.steps += steps
             self.scale = self.weight_at(self.steps)
+
+    def checked_score(self, batch: Transitions) -> np.ndarray:
+        """Return `score(batch)`, if it is one finite number a row."""
+        bonuses = self.score(batch)
+        return bonuses if self.checks_itself else self.checked(bonuses, batch.envs.shape)
 
     def checked(self, values: Any, shape: tuple[int, ...]) -> np.ndarray:
         """Return `values` as float64, or raise an error that names this term unless they are finite and `shape`."""

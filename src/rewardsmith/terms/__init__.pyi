@@ -2,6 +2,8 @@ from . import curiosity as curiosity
 from .bonus import Bonus as Bonus
 from .combined import Product as Product
 from .combined import Sum as Sum
+from .goals import GoalDistance as GoalDistance
+from .goals import Subgoals as Subgoals
 from .potential import Potential as Potential
 from .potential import sparse_goal_offset as sparse_goal_offset
 from .refund import Refund as Refund
@@ -9,3 +11,4 @@ from .saving import load as load
 from .schedules import Exponential as Exponential
 from .schedules import Linear as Linear
 from .shaper import Shaper as Shaper
+from .value_table import ValueTable as ValueTable

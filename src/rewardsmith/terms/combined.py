@@ -21,7 +21,7 @@ class Sum(Term):
         self.time_limit = shared_setting(parts, "time_limit")
 
     def score(self, batch: Transitions) -> np.ndarray:
-        return self.scale * np.sum([part.checked(part.score(batch), (len(batch),)) for part in self.parts], axis=0)
+        return self.scale * np.sum([part.checked_score(batch) for part in self.parts], axis=0)
 
 
 class Product(Term):
@@ -32,7 +32,7 @@ class Product(Term):
         self.parts = tuple(parts)
 
     def score(self, batch: Transitions) -> np.ndarray:
-        return self.scale * np.prod([part.checked(part.score(batch), (len(batch),)) for part in self.parts], axis=0)
+        return self.scale * np.prod([part.checked_score(batch) for part in self.parts], axis=0)
 
 
 def shared_setting(terms: Sequence[Term], setting: str) -> Any:

@@ -17,6 +17,8 @@ _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int
 class FunctionTerm(Term):
     """A term around a function that takes single values or, if `batched`, whole batches."""
 
+    checks_itself = True
+
     def __init__(self, function: Callable[..., Any], batched: bool, weight: Weight, name: str | None) -> None:
         super().__init__(weight, name)
         if not callable(function):
@@ -43,8 +45,11 @@ class FunctionTerm(Term):
 
     def _call_as_batch(self, *values: Any, **items: Any) -> float:
         """Return a batched function's value for one row."""
-        batches = [stack([value]) for value in values]
-        return self._call(1, *batches, **{key: [item] for key, item in items.items()}).item()
+        lists = {key: [item] for key, item in items.items()} if items else items
+        result = self.function(*map(stack, zip(values)), **lists)
+        if type(result) is np.ndarray and result.shape == (1,):
+            return self._number(result.item())
+        return self.checked(result, (1,)).item()
 
     def _number(self, value: Any) -> float:
         if type(value) in _NUMBERS and math.isfinite(value):

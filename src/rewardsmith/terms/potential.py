@@ -21,7 +21,8 @@ class Potential(FunctionTerm):
     Args:
         phi: Returns how promising an observation is.
         gamma: Your learner's discount.
-        batched: Whether `phi` takes a batch of observations and returns one number a row.
+        batched: Whether `phi` takes a batch of observations and returns one number a row. The ready
+            potentials say so themselves, in an attribute of this name.
         weight: A number, or a function of the env steps taken so far.
         offset: A constant added to the potential of every state but the last. See `sparse_goal_offset`.
         time_limit: `"bootstrap"` if the learner values the state at a truncation, as Stable-Baselines3 does, or
@@ -45,7 +46,9 @@ class Potential(FunctionTerm):
         time_limit: str = "bootstrap",
         name: str | None = None,
     ) -> None:
-        super().__init__(phi, getattr(phi, "batched", batched), weight, name)
+        super().__init__(phi, batched, weight, name)
+        self._declared_batched = batched
+        self.phi = phi
         if not accepts(phi, "obs"):
             raise RewardsmithError(
                 f"The potential {self.name!r} must take one argument, the observation. "
@@ -63,6 +66,7 @@ class Potential(FunctionTerm):
     @phi.setter
     def phi(self, phi: Callable[[Any], Any]) -> None:
         self.function = phi
+        self.batched = getattr(phi, "batched", self._declared_batched)
 
     def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
         self._last = np.zeros(num_envs)
@@ -80,17 +84,18 @@ class Potential(FunctionTerm):
         self.tick(len(batch.envs))
 
     def begin_one(self, obs: Any) -> None:
-        self._last[0] = self._value_of_one(obs)
+        self._last[0] = self.value(obs)
 
     def step_one(
         self, obs: Any, action: Any, next_obs: Any, reward: float, terminated: bool, truncated: bool, info: Any
     ) -> float:
         left = self._last.item()
-        self._last[0] = arrived = self._value_of_one(next_obs)
+        self._last[0] = arrived = self.value(next_obs)
         self.tick(1)
         return self._difference(left, arrived, terminated, truncated)
 
-    def _value_of_one(self, obs: Any) -> float:
+    def value(self, obs: Any) -> float:
+        """Return `weight * phi + offset` for one observation."""
         return self._weighted(self._call_as_batch(obs) if self.batched else self._number(self.function(obs)))
 
     # The two formulas take floats and arrays alike.
@@ -99,8 +104,7 @@ class Potential(FunctionTerm):
         return values if self.scale == 1 and not self.offset else self.scale * values + self.offset
 
     def _difference(self, left: Any, arrived: Any, terminated: Any, truncated: Any) -> Any:
-        discounted = self.gamma * arrived
-        return discounted - discounted * ended(terminated, truncated, self.time_limit) - left
+        return self.gamma * arrived * (ended(terminated, truncated, self.time_limit) ^ True) - left
 
 
 def ended(terminated: Any, truncated: Any, time_limit: str | None) -> Any:

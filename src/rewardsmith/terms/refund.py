@@ -12,6 +12,7 @@ from rewardsmith.terms.bonus import Bonus
 from rewardsmith.terms.potential import ended
 
 _MAX_DELAY = 10_000
+_MAX_DEBT = 1e30  # near where float32 overflows
 _MAX_INTEREST = 1e6  # past this, a learner's float32 loses the task's reward beside a repayment
 
 
@@ -45,6 +46,7 @@ class Refund(Term):
         self.term = term if isinstance(term, Term) else Bonus(term)
         super().__init__(name=name or self.term.name)
         self.parts = (self.term,)
+        self.reads_obs = self.term.reads_obs
         self.gamma = check_gamma(self.term.gamma if gamma is None else gamma)
         self.delay = delay if delay == "end" else check_count(delay, 'delay, unless it is "end",')
         self.time_limit = check_time_limit(time_limit or ("end" if delay == "end" else "bootstrap"))
@@ -69,19 +71,39 @@ class Refund(Term):
         self._owed[envs] = 0
 
     def score(self, batch: Transitions) -> np.ndarray:
-        self._lent = self.term.checked(self.term.score(batch), (len(batch),))
-        owed = self._owed[batch.envs]
-        due = 0 if self.delay == "end" else owed[:, 0]
-        return np.where(ended(batch.terminated, batch.truncated, self.time_limit), -owed.sum(axis=1), self._lent - due)
+        self._lent = self.term.checked_score(batch)
+        return self._payment(self._owed[batch.envs], self._lent, batch.terminated, batch.truncated)
 
     def update(self, batch: Transitions) -> None:
-        owed, lent = self._owed[batch.envs], self._lent[:, None]
+        self._owed[batch.envs] = self._carried(self._owed[batch.envs], self._lent)
         del self._lent
-        owed = owed + lent if self.delay == "end" else np.concatenate([owed[:, 1:], lent], axis=1)
-        if self.delay == "end" and np.abs(owed).max() > 1e30:
+        super().update(batch)
+
+    def begin_one(self, obs: Any) -> None:
+        self.term.begin_one(obs)
+        self._owed[0] = 0
+
+    def step_one(
+        self, obs: Any, action: Any, next_obs: Any, reward: float, terminated: bool, truncated: bool, info: Any
+    ) -> float:
+        lent = self.term.step_one(obs, action, next_obs, reward, terminated, truncated, info)
+        payment = self._payment(self._owed[0], lent, terminated, truncated)
+        self._owed[0] = self._carried(self._owed[0], lent)
+        return float(payment)
+
+    # The two formulas take one env or a batch alike.
+
+    def _payment(self, owed: np.ndarray, lent: Any, terminated: Any, truncated: Any) -> np.ndarray:
+        due = 0 if self.delay == "end" else owed[..., 0]
+        return np.where(ended(terminated, truncated, self.time_limit), -owed.sum(-1), lent - due)
+
+    def _carried(self, owed: np.ndarray, lent: Any) -> np.ndarray:
+        carried = np.empty_like(owed)
+        carried[..., :-1] = owed[..., 1:]
+        carried[..., -1] = owed[..., 0] + lent if self.delay == "end" else lent
+        if self.delay == "end" and np.abs(carried).max() > _MAX_DEBT:
             raise RewardsmithError(
-                f'The debt of the term {self.name!r} has grown past 1e30 in one episode. With delay="end" it grows '
+                f'The debt of the term {self.name!r} has grown past {_MAX_DEBT:.0e}: with delay="end" it grows '
                 "like gamma ** -steps. Give a delay in steps, such as 3."
             )
-        self._owed[batch.envs] = owed / self.gamma
-        super().update(batch)
+        return carried / self.gamma

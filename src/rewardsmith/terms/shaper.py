@@ -55,7 +55,7 @@ class Shaper:
 
     def score(self, batch: Transitions) -> dict[str, np.ndarray]:
         """Return each term's bonus for each row."""
-        return {name: term.checked(term.score(batch), batch.envs.shape) for name, term in self.terms.items()}
+        return {name: term.checked_score(batch) for name, term in self.terms.items()}
 
     def update(self, batch: Transitions) -> None:
         """Move every term past the batch that was just scored."""
@@ -96,6 +96,11 @@ def named_terms(terms: Any) -> Iterator[tuple[str, Term]]:
     else:
         term = _as_term(terms, None)
         yield term.name, term
+
+
+def spare_terms(terms: Any) -> list[dict[str, Term]]:
+    """Return copies of `terms` as they are now. No shaper makes these live: each copies them in turn."""
+    return [{name: _claim(term.copy())} for name, term in named_terms(terms)]
 
 
 def _as_term(term: Any, name: str | None) -> Term:

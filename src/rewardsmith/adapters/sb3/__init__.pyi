@@ -1,2 +1,6 @@
 from .checks import check_setup as check_setup
+from .critic import Critic as Critic
+from .monitor import Alarm as Alarm
+from .monitor import RewardHackingWarning as RewardHackingWarning
+from .monitor import ShapingMonitor as ShapingMonitor
 from .vec_env import ShapedVecEnv as ShapedVecEnv

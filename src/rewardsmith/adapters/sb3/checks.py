@@ -16,16 +16,10 @@ def check_setup(model: BaseAlgorithm) -> None:
     """Raise an error that says what to change, if training `model` would lose or break its env's shaping.
 
     `model.learn` runs this by itself, unless all of the shaping is inside the workers of a `SubprocVecEnv`.
-    There, `ShapingMonitor` runs it.
+    There, call it yourself or train with a `ShapingMonitor`.
     """
     assumptions = env_assumptions(model.env)
-    algorithm, buffer = type(model).__name__, getattr(model, "replay_buffer", None)
-    for term in assumptions:
-        if term.gamma is not None and not math.isclose(term.gamma, model.gamma, rel_tol=1e-7):
-            raise RewardsmithError(
-                f"The term {term.name!r} has gamma={term.gamma}, but {algorithm} has gamma={model.gamma}, so the "
-                "shaping could change the optimal policy. Give both the same gamma."
-            )
+    buffer = getattr(model, "replay_buffer", None)
     if assumptions and isinstance(buffer, HerReplayBuffer):
         raise RewardsmithError(
             "HerReplayBuffer recomputes rewards with the env's compute_reward, so most samples would lose their "
@@ -33,23 +27,26 @@ def check_setup(model: BaseAlgorithm) -> None:
         )
     if buffer is not None and _shapes_outside_normalize(model.env):
         raise RewardsmithError(
-            f"{algorithm} stores the rewards that enter VecNormalize, so it would never see shaping applied outside "
-            "it. Shape first: VecNormalize(rs.shape(env, ...))."
+            f"{type(model).__name__} stores the rewards that enter VecNormalize, so it would never see shaping "
+            "applied outside it. Shape first: VecNormalize(rs.shape(env, ...))."
         )
-
-
-def check_truncation(model: BaseAlgorithm, assumptions: list[Assumption]) -> None:
-    """Raise an error if `model` treats a truncation, which has just happened, otherwise than a term assumes."""
-    bootstraps = getattr(getattr(model, "replay_buffer", None), "handle_timeout_termination", True)
-    actual = "bootstrap" if bootstraps else "end"
+    time_limit = "bootstrap" if getattr(buffer, "handle_timeout_termination", True) else "end"
     for term in assumptions:
-        if term.time_limit not in (None, actual):
-            does = "values the state at a time limit" if bootstraps else "takes a time limit as the end"
-            raise RewardsmithError(
-                f"The term {term.name!r} has time_limit={term.time_limit!r}, but {type(model).__name__} {does}, so "
-                f"the shaping could change the optimal policy. Give the term time_limit={actual!r} (and a Refund "
-                "a delay in steps), or make the env terminate when time runs out."
-            )
+        _check_term(term, type(model).__name__, model.gamma, time_limit)
+
+
+def _check_term(term: Assumption, algorithm: str, gamma: float, time_limit: str) -> None:
+    if term.gamma is not None and not math.isclose(term.gamma, gamma, rel_tol=1e-7):
+        raise RewardsmithError(
+            f"The term {term.name!r} has gamma={term.gamma}, but {algorithm} has gamma={gamma}, so the shaping "
+            "could change the optimal policy. Give both the same gamma."
+        )
+    if term.time_limit not in (None, time_limit):
+        does = "takes a time limit as the end" if time_limit == "end" else "values the state at a time limit"
+        raise RewardsmithError(
+            f"The term {term.name!r} has time_limit={term.time_limit!r}, but {algorithm} {does}, so the shaping "
+            f"could change the optimal policy. Give it time_limit={time_limit!r}, and a Refund a delay in steps."
+        )
 
 
 def env_assumptions(env: VecEnv) -> list[Assumption]:

@@ -1,0 +1,124 @@
+"""Ready potentials for reaching a goal, or several in order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import flat_features, same_observations, unstack
+from rewardsmith.core.term import Weight
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.potential import Potential
+
+
+@dataclass(frozen=True, eq=False)
+class GoalDistance:
+    """Minus the distance to a goal, as a `phi` for `Potential`.
+
+    With no arguments it reads `"achieved_goal"` and `"desired_goal"` from a goal-conditioned Dict observation.
+
+    Attributes:
+        goal: A point, or the key of a Dict observation that holds it.
+        position: Where the agent's position is: a key, the indices in a vector, or a function of one observation.
+            The default is `"achieved_goal"` for a Dict, and otherwise the whole observation.
+        norm: 2 for Euclidean distance, 1 for Manhattan, `np.inf` for the largest difference.
+    """
+
+    goal: Any = "desired_goal"
+    position: str | int | Sequence[int] | Callable[[Any], Any] | None = None
+    norm: float = 2
+    batched: ClassVar[bool] = True
+
+    def __call__(self, obs: Any) -> np.ndarray:
+        where = "achieved_goal" if self.position is None and isinstance(obs, dict) else self.position
+        position = _read(obs, where, "position")
+        goal = _read(obs, self.goal, "goal") if isinstance(self.goal, str) else np.reshape(self.goal, (1, -1))
+        if position.shape[1] != goal.shape[1]:
+            raise RewardsmithError(
+                f"GoalDistance has a position of {position.shape[1]} numbers and a goal of {goal.shape[1]}. "
+                "Say where the position is in the observation, as in position=[0, 1]."
+            )
+        return -np.linalg.norm(position - goal, self.norm, axis=1)
+
+
+def _read(obs: Any, where: Any, argument: str) -> np.ndarray:
+    """Return one part of each observation, in shape (rows, numbers)."""
+    if callable(where):
+        return flat_features(np.array([where(row) for row in unstack(obs)]))
+    try:
+        if where is None or isinstance(where, str):
+            return flat_features(obs if where is None else obs[where])
+        return flat_features(flat_features(obs)[:, where])
+    except (KeyError, IndexError, TypeError) as error:
+        has = f"the keys {list(obs)}" if isinstance(obs, dict) else f"{flat_features(obs).shape[1]} numbers, no keys"
+        raise RewardsmithError(
+            f"GoalDistance cannot read {argument}={where!r} from an observation that has {has}. Pass {argument}=."
+        ) from error
+
+
+class Subgoals(Potential):
+    """A potential that rises by `weight` for each subgoal reached, in order. The count restarts with each episode.
+
+    Args:
+        goals: For each subgoal, a test `(obs) -> bool`, or the observation to reach.
+        gamma: Your learner's discount.
+        weight: The rise for one subgoal: a number, or a function of the env steps taken so far.
+        offset: As for `Potential`.
+        time_limit: As for `Potential`.
+        name: The key in `info["reward_terms"]`.
+    """
+
+    name = "subgoals"
+
+    def __init__(
+        self,
+        goals: Sequence[Any],
+        gamma: float | None = None,
+        *,
+        weight: Weight = 1.0,
+        offset: float = 0.0,
+        time_limit: str = "bootstrap",
+        name: str | None = None,
+    ) -> None:
+        # This is an ordinary potential whose observation is the count.
+        super().__init__(float, gamma, weight=weight, offset=offset, time_limit=time_limit, name=name)
+        if callable(goals) or len(goals) == 0:
+            raise RewardsmithError("Subgoals needs a list of tests or observations, in the order to reach them.")
+        self.goals = tuple(goals)
+
+    def shared(self) -> Sequence[Any]:
+        return self.goals
+
+    def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
+        super().bind(observation_space, action_space, num_envs)
+        self._reached = np.zeros(num_envs, np.intp)
+
+    def begin(self, obs: Any, envs: np.ndarray) -> None:
+        self._reached[envs] = [self._advance(0, row) for row in unstack(obs)]
+        super().begin(self._reached[envs], envs)
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        self._counts = np.fromiter(map(self._advance, self._reached[batch.envs], unstack(batch.next_obs)), np.intp)
+        return super().score(replace(batch, next_obs=self._counts))
+
+    def update(self, batch: Transitions) -> None:
+        self._reached[batch.envs] = self._counts
+        del self._counts
+        super().update(batch)
+
+    def begin_one(self, obs: Any) -> None:
+        self._reached[0] = count = self._advance(0, obs)
+        super().begin_one(count)
+
+    def step_one(self, obs: Any, action: Any, next_obs: Any, *outcome: Any) -> float:  # type: ignore[override]
+        self._reached[0] = count = self._advance(self._reached.item(), next_obs)
+        return super().step_one(None, action, count, *outcome)
+
+    def _advance(self, count: int, obs: Any) -> int:
+        for goal in self.goals[count:]:
+            if not (self._number(goal(obs)) if callable(goal) else same_observations(goal, obs)):
+                break
+            count += 1
+        return count

@@ -1,0 +1,70 @@
+"""A table of values as a potential."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import flat_features, observation_key, unstack
+
+
+@dataclass(frozen=True, eq=False)
+class ValueTable:
+    """State values, or the best of each state's action values, as a `phi` for `Potential`.
+
+    Attributes:
+        values: An array indexed by the observation's whole numbers, or a dict keyed by the observation (a tuple, for
+            a vector). Either is read afresh at each step, so a learner may go on writing to it.
+        observations: The observation for each row of `values`, such as `mdp.observations`. Rows are then read
+            once, and those with equal observations are averaged.
+        default: The value of an observation that the dict, or `observations`, lacks.
+    """
+
+    values: Any
+    observations: Sequence[Any] | None = None
+    default: float = 0.0
+    batched: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.observations is not None and len(self.observations) != len(self.values):
+            raise RewardsmithError(
+                f"ValueTable has {len(self.values)} values for {len(self.observations)} observations. Give one each."
+            )
+
+    def __call__(self, obs: Any) -> np.ndarray:
+        if self.observations is not None:
+            return np.array([self._by_key.get(observation_key(row), self.default) for row in unstack(obs)])
+        if isinstance(self.values, Mapping):
+            keys = [tuple(row.tolist()) if isinstance(row, np.ndarray) else row for row in unstack(obs)]
+            return np.array([np.max(self.values.get(key, self.default)) for key in keys])
+        return self._indexed(np.asarray(self.values), flat_features(obs))
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, float]:
+        assert self.observations is not None
+        found = defaultdict(list)
+        for obs, value in zip(self.observations, _best(np.asarray(self.values)).tolist(), strict=True):
+            found[observation_key(obs)].append(value)
+        return {key: sum(values) / len(values) for key, values in found.items()}
+
+    @staticmethod
+    def _indexed(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        index, axes = numbers.astype(np.intp), numbers.shape[1]
+        if table.ndim not in (axes, axes + 1):
+            bad = numbers[:1]
+        else:
+            bad = numbers[((index != numbers) | (index < 0) | (index >= table.shape[:axes])).any(axis=1)]
+        if len(bad):
+            raise RewardsmithError(
+                f"The observation {np.array2string(bad[0], threshold=8)} is not an index into a ValueTable of shape "
+                f"{table.shape}. Pass observations=, with the observation for each row."
+            )
+        return _best(table[tuple(index.T)])
+
+
+def _best(rows: np.ndarray) -> np.ndarray:
+    return rows.max(axis=1) if rows.ndim == 2 else rows
