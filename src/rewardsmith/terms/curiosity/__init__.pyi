@@ -1,0 +1,13 @@
+from .base import Curiosity as Curiosity
+from .counts import Counts as Counts
+from .disagreement import Disagreement as Disagreement
+from .e3b import E3B as E3B
+from .icm import ICM as ICM
+from .learned import Learned as Learned
+from .ngu import NGU as NGU
+from .noveld import NovelD as NovelD
+from .pseudo_counts import PseudoCounts as PseudoCounts
+from .re3 import RE3 as RE3
+from .recency import Recency as Recency
+from .ride import RIDE as RIDE
+from .rnd import RND as RND

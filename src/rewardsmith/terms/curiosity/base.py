@@ -1,0 +1,170 @@
+"""What every curiosity term does: a lifelong factor times an episodic one, kept up to date and saved."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError, check_count
+from rewardsmith.core.term import Term, Weight
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.curiosity.fields import describe
+from rewardsmith.terms.curiosity.steps import Steps
+
+
+class Saved(Protocol):
+    """A piece of lifelong state."""
+
+    def state(self) -> Any: ...
+
+    def restore(self, state: Any) -> None: ...
+
+
+Piece = TypeVar("Piece", bound=Saved)
+
+
+@dataclass(eq=False)
+class Curiosity(Term):
+    """A bonus for reaching what is new. It can change the optimal policy, unless it is inside `Refund`.
+
+    Args:
+        weight: A number, or a schedule: a function of the env steps taken so far, summed over envs.
+        seed: Fixes the term's random networks and projections. No global generator is touched.
+        name: The key in `info["reward_terms"]`.
+
+    Attributes:
+        latest: The batch that was last scored and its episodic factors, for a replay buffer to keep.
+    """
+
+    weight: Weight = 1.0
+    _: KW_ONLY
+    seed: int = 0
+    name: str = "curiosity"
+
+    learns = True
+
+    def __post_init__(self) -> None:
+        super().__init__(self.weight, self.name)
+        self.seed = check_count(self.seed, "seed", minimum=0)
+        self.latest: tuple[Transitions, Any] | None = None
+        self._spaces: str | None = None
+        self._pieces: dict[str, Saved] = {}
+        self._unbuilt: Mapping[str, Any] | None = None  # a state that was restored before the spaces were known
+        self._scored: tuple[Transitions, Steps] | None = None
+
+    @abstractmethod
+    def _build(self, observation_space: Any, action_space: Any) -> None:
+        """Make the lifelong state."""
+
+    def _open(self, num_envs: int) -> None:
+        """Make the episode state."""
+
+    def _lifelong(self, steps: Steps) -> Any:
+        """Return the factor that can be measured again later, from the transition alone."""
+        return 1.0
+
+    def _episodic(self, steps: Steps) -> Any:
+        """Return the factor that depends on the episode so far."""
+        return 1.0
+
+    def _measure(self, steps: Steps, episodic: Any = None) -> tuple[np.ndarray, Any]:
+        """Return the unweighted bonus, and its episodic factor."""
+        episodic = self._episodic(steps) if episodic is None else episodic
+        return np.multiply(self._lifelong(steps), episodic, dtype=np.float64), episodic
+
+    def _stretches(self, steps: Steps) -> Iterable[Steps]:
+        """Cut a rollout into the stretches that can each be measured in one go."""
+        return [steps]
+
+    def _keep(self, name: str, piece: Piece) -> Piece:
+        self._pieces[name] = piece
+        return piece
+
+    def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
+        spaces = f"observations {describe(observation_space)} and actions {describe(action_space)}"
+        self._check_spaces(spaces)
+        if not self._pieces:
+            self._build(observation_space, action_space)
+            self._spaces = spaces
+        if self._unbuilt is not None:
+            self._restore_pieces(self._unbuilt)
+        self._starting = np.ones(num_envs, bool)
+        self._scored = self.latest = None
+        self._open(num_envs)
+
+    def begin(self, obs: Any, envs: np.ndarray) -> None:
+        self._starting[envs] = True
+
+    def score(self, batch: Transitions) -> np.ndarray:
+        steps = self._one_step(batch, self._starting[batch.envs], learning=not self.frozen)
+        bonus, episodic = self._measure(steps)
+        self._scored, self.latest = (batch, steps), (batch, episodic)
+        return self.scale * bonus
+
+    def update(self, batch: Transitions) -> None:
+        if self._scored is None or self._scored[0] is not batch:
+            self.score(batch)
+        assert self._scored
+        (_, steps), self._scored = self._scored, None
+        while steps.deferred:
+            change, arguments = steps.deferred.pop(0)
+            change(*arguments)
+        self._starting[batch.envs] = False
+        super().update(batch)
+
+    def rescore(self, batch: Transitions, episodic: np.ndarray) -> np.ndarray:
+        """Return what old transitions would earn now, given the episodic factors that they had then."""
+        steps = self._one_step(batch, np.zeros(len(batch), bool), learning=False)
+        return self.scale * self._measure(steps, episodic)[0]
+
+    def step_many(self, batch: Transitions, first: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """Score and pass many time steps, with the same result as one at a time.
+
+        Args:
+            batch: The rows, in time order.
+            first: Which rows start an episode.
+            bounds: The row at which each time step starts, and then the number of rows.
+        """
+        obs = batch.obs if self.reads_obs else None
+        steps = Steps(obs, batch.action, batch.next_obs, batch.envs, first, bounds, learning=not self.frozen)
+        bonus = np.concatenate([self._measure(part)[0] for part in self._stretches(steps)])
+        weights = self.scale
+        if callable(self.weight) and not self.frozen:
+            weights = np.repeat([self.weight_at(self.steps + row) for row in bounds[:-1].tolist()], np.diff(bounds))
+        self.tick(len(batch))
+        return weights * bonus
+
+    def state(self) -> dict[str, Any]:
+        pieces = self._unbuilt or {name: piece.state() for name, piece in self._pieces.items()}
+        return super().state() | {"spaces": self._spaces, "pieces": pieces}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if state["spaces"] is not None:
+            if self._pieces:
+                self._check_spaces(state["spaces"])
+                self._restore_pieces(state["pieces"])
+            else:
+                self._spaces, self._unbuilt = state["spaces"], state["pieces"]
+        super().restore(state)
+
+    def _one_step(self, batch: Transitions, first: np.ndarray, learning: bool) -> Steps:
+        obs = batch.obs if self.reads_obs else None
+        return Steps(obs, batch.action, batch.next_obs, batch.envs, first, np.array([0, len(first)]), learning, [])
+
+    def _check_spaces(self, spaces: str) -> None:
+        if self._spaces not in (None, spaces):
+            raise RewardsmithError(
+                f"The term {self.name!r} cannot serve both {self._spaces}, and {spaces}. Make a new term for each env."
+            )
+
+    def _restore_pieces(self, saved: Mapping[str, Any]) -> None:
+        try:
+            for name, piece in self._pieces.items():
+                piece.restore(saved[name])
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise RewardsmithError(
+                f"The saved state does not fit the term {self.name!r} ({error}). Build the term as it was when saved."
+            ) from error
+        self._unbuilt = self._scored = None

@@ -1,0 +1,140 @@
+"""Curiosity that rests on networks: their settings, when they train, and how the bonus is normalised."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError, check_count, require_extra
+from rewardsmith.core.observations import map_leaves
+from rewardsmith.terms.curiosity.base import Curiosity
+from rewardsmith.terms.curiosity.running import RunningMean, ratio
+from rewardsmith.terms.curiosity.steps import Steps
+
+if TYPE_CHECKING:
+    from rewardsmith.terms.curiosity.networks import Networks
+
+
+@dataclass(eq=False, kw_only=True)
+class Learned(Curiosity):
+    """Curiosity that needs PyTorch. Each transition is scored first, and then trained on once.
+
+    Args:
+        encoder: Your own map from observations to features, in place of the default network: a module or a
+            function. It takes a batch as tensors, nested as the env nests them and not normalised (Box fields as
+            float32, discrete ones as int64, text as an array of strings), and returns shape (rows, features).
+            A module is copied, and the copy's parameters that require gradients are trained.
+        features: The length of the default encoder's output.
+        batch_size: How many transitions make one gradient step. A time step's transitions are never split.
+        learning_rate: Adam's step size.
+        normalise: Divide the bonus by its mean over the run so far, so that `weight` is in units of reward.
+        device: Where the networks run: `"cpu"` or `"cuda"`.
+    """
+
+    encoder: Callable[[Any], Any] | None = None
+    features: int = 64
+    batch_size: int = 128
+    learning_rate: float = 1e-3
+    normalise: bool = True
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        require_extra("torch", "torch", f"rs.{type(self).__name__}")
+        super().__post_init__()
+        self.features = check_count(self.features, "features")
+        self.batch_size = check_count(self.batch_size, "batch_size")
+        self.device = str(self.device)
+        check_number(self.learning_rate, "learning_rate")
+        if self.encoder is not None and (isinstance(self.encoder, type) or not callable(self.encoder)):
+            raise RewardsmithError(f"encoder is {self.encoder!r:.80}. Pass a built torch module, or a function.")
+
+    @abstractmethod
+    def _assemble(self, networks: "Networks") -> None:
+        """Make the method's networks."""
+
+    def _loss(self, steps: Steps) -> Any:
+        """Return what training minimises, which for most methods is their one model's loss."""
+        return self._model.loss(steps)
+
+    def _build(self, observation_space: Any, action_space: Any) -> None:
+        from rewardsmith.terms.curiosity.networks import Networks, private_generator
+
+        with private_generator(self.seed):
+            networks = Networks(observation_space, action_space, self.encoder, self.features, self.device)
+            self._assemble(networks)
+            networks.finish(self.learning_rate)
+        self._networks = self._keep("networks", networks)
+        self._waiting = self._keep("waiting", _Waiting())
+        self._mean_bonus = self._keep("mean_bonus", RunningMean())
+
+    def _stretches(self, steps: Steps) -> Iterator[Steps]:
+        """Cut where stepping would train. A whole batch keeps its graph, so one pass both scores and trains."""
+        start, count = 0, len(steps.bounds) - 1
+        while start < count:
+            due = self.batch_size - (self._waiting.rows if steps.learning else 0)
+            stop = min(int(np.searchsorted(steps.bounds, steps.bounds[start] + due)), count)
+            stop = max(stop, start + 1)
+            yield steps.between(start, stop)
+            start = stop
+
+    def _measure(self, steps: Steps, episodic: Any = None) -> tuple[np.ndarray, Any]:
+        whole = steps.deferred is None and steps.learning and not self._waiting.rows and len(steps) >= self.batch_size
+        with self._networks.recording(whole):
+            bonus, episodic = super()._measure(steps, episodic)
+        if self.normalise:
+            bonus = ratio(bonus, self._mean_bonus(bonus, steps))
+        steps.learn(self._train if whole else self._hold, steps)
+        return bonus, episodic
+
+    def _hold(self, steps: Steps) -> None:
+        self._waiting.add(steps)
+        if self._waiting.rows >= self.batch_size:
+            self._train(self._waiting.pop())
+
+    def _train(self, steps: Steps) -> None:
+        with self._networks.recording(True):
+            self._networks.train(self._loss(steps), steps)
+
+
+class _Waiting:
+    """The transitions that have been scored, and are too few yet to train on."""
+
+    def __init__(self) -> None:
+        self.restore([])
+
+    def add(self, steps: Steps) -> None:
+        self._held.append(map_leaves(_own_copy, (steps.obs, steps.action, steps.next_obs, steps.envs)))
+        self.rows += len(steps)
+
+    def pop(self) -> Steps:
+        obs, action, next_obs, envs = map_leaves(_joined, *self._held)
+        self.restore([])
+        return Steps(obs, action, next_obs, envs, np.zeros(len(envs), bool), np.array([0, len(envs)]), learning=True)
+
+    def state(self) -> list[Any]:
+        return [map_leaves(_joined, *self._held)] if self._held else []
+
+    def restore(self, state: list[Any]) -> None:
+        self._held = list(state)
+        self.rows = sum(len(envs) for *_, envs in state)
+
+
+def _own_copy(leaf: np.ndarray | None) -> np.ndarray | None:
+    if leaf is None:
+        return None
+    return leaf.astype(str) if leaf.dtype == object else leaf.copy()  # a file cannot hold an object array
+
+
+def _joined(*leaves: np.ndarray | None) -> np.ndarray | None:
+    return None if leaves[0] is None else np.concatenate(leaves)  # type: ignore[arg-type]
+
+
+def check_number(value: object, name: str, zero_allowed: bool = False) -> None:
+    """Raise an error unless `value` is a finite number above zero."""
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf or not (value or zero_allowed):
+        least = "at least" if zero_allowed else "above"
+        raise RewardsmithError(f"{name} must be a finite number {least} 0, but it is {value!r}.")

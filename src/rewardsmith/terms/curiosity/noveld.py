@@ -1,0 +1,54 @@
+"""Novelty difference (Zhang and others, 2021)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rewardsmith.terms.curiosity.cells import Cells
+from rewardsmith.terms.curiosity.learned import Learned, check_number
+from rewardsmith.terms.curiosity.memories import EpisodeVisits
+from rewardsmith.terms.curiosity.models import (
+    Distillation,
+    as_array,
+)
+from rewardsmith.terms.curiosity.steps import Steps
+
+if TYPE_CHECKING:
+    from rewardsmith.terms.curiosity.networks import Networks
+
+
+@dataclass(eq=False, kw_only=True)
+class NovelD(Learned):
+    """Pays `max(novelty(s') - alpha * novelty(s), 0)`, on an episode's first visit to s' only.
+
+    Novelty is RND's error `|predictor - target|`, and visits count as in `Counts(episodic=True)`. It can change the
+    optimal policy. See `Learned` for the other arguments.
+
+    Args:
+        alpha: How much of the novelty left behind is deducted.
+    """
+
+    alpha: float = 0.5
+    name: str = "noveld"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number(self.alpha, "alpha", zero_allowed=True)
+
+    def _assemble(self, networks: Networks) -> None:
+        self._model = Distillation(networks)
+        self._cells = self._keep("cells", Cells(networks.observation_space, self.seed))
+
+    def _open(self, num_envs: int) -> None:
+        self._visits = EpisodeVisits(self._cells, num_envs)
+
+    def _lifelong(self, steps: Steps) -> np.ndarray:
+        reached = np.sqrt(as_array(self._model.error_reached(steps)))
+        left = np.sqrt(as_array(self._model.error_left(steps)))
+        return np.maximum(reached - self.alpha * left, 0)
+
+    def _episodic(self, steps: Steps) -> np.ndarray:
+        return self._visits(steps) == 1

@@ -1,0 +1,44 @@
+"""Rewarding impact-driven exploration (Raileanu and Rocktäschel, 2020)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rewardsmith.terms.curiosity.cells import Cells
+from rewardsmith.terms.curiosity.learned import Learned
+from rewardsmith.terms.curiosity.memories import EpisodeVisits
+from rewardsmith.terms.curiosity.models import (
+    Dynamics,
+    as_array,
+)
+from rewardsmith.terms.curiosity.steps import Steps
+
+if TYPE_CHECKING:
+    from rewardsmith.terms.curiosity.networks import Networks
+
+
+@dataclass(eq=False, kw_only=True)
+class RIDE(Learned):
+    """Pays `|φ(s') - φ(s)| / sqrt(N(s'))`: the change in ICM's features, less for states that the episode has seen.
+
+    N counts as `Counts(episodic=True)` does. It can change the optimal policy. See `Learned` for the arguments.
+    """
+
+    name: str = "ride"
+
+    def _assemble(self, networks: Networks) -> None:
+        self._model = Dynamics(networks)
+        self._cells = self._keep("cells", Cells(networks.observation_space, self.seed))
+
+    def _open(self, num_envs: int) -> None:
+        self._visits = EpisodeVisits(self._cells, num_envs)
+
+    def _lifelong(self, steps: Steps) -> np.ndarray:
+        phi = self._model.phi
+        return np.linalg.norm(as_array(phi.reached(steps)) - as_array(phi.left(steps)), axis=1)
+
+    def _episodic(self, steps: Steps) -> np.ndarray:
+        return 1 / np.sqrt(self._visits(steps))

@@ -1,0 +1,36 @@
+"""Random network distillation (Burda and others, 2019)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rewardsmith.terms.curiosity.learned import Learned
+from rewardsmith.terms.curiosity.models import (
+    Distillation,
+    as_array,
+)
+from rewardsmith.terms.curiosity.steps import Steps
+
+if TYPE_CHECKING:
+    from rewardsmith.terms.curiosity.networks import Networks
+
+
+@dataclass(eq=False, kw_only=True)
+class RND(Learned):
+    """Pays `|predictor(s') - target(s')|²`: how badly a trained network copies a fixed random one.
+
+    It can change the optimal policy. See `Learned` for the arguments that the learned methods share.
+    """
+
+    name: str = "rnd"
+
+    reads_obs = False
+
+    def _assemble(self, networks: Networks) -> None:
+        self._model = Distillation(networks)
+
+    def _lifelong(self, steps: Steps) -> np.ndarray:
+        return as_array(self._model.error_reached(steps))
