@@ -24,7 +24,14 @@ class _Model(NamedTuple):
     cutoff_rewards: np.ndarray
     starts: np.ndarray
     start_totals: np.ndarray
+    n_actions: int
     horizon: int
+
+    @staticmethod
+    def of(mdp: MDP, horizon: int | None) -> "_Model":
+        outcomes = mdp.offsets, mdp.probabilities, mdp.next_states, mdp.terminated, *[mdp.rewards] * 3
+        starts = np.flatnonzero(mdp.start)
+        return _Model(*outcomes, starts, np.cumsum(mdp.start[starts]), mdp.n_actions, horizon or 0)
 
 
 class ModelDriver:
@@ -44,9 +51,7 @@ class ModelDriver:
         observations = range(mdp.n_states) if mdp.observations is None else mdp.observations
         self.memory = Memory(observations, range(mdp.n_actions) if mdp.actions is None else mdp.actions, seed)
         self._mdp = mdp
-        starts = np.flatnonzero(mdp.start)
-        outcomes = mdp.offsets, mdp.probabilities, mdp.next_states, mdp.terminated, mdp.rewards, rewards, cutoff_rewards
-        self._model = _Model(*outcomes, starts, np.cumsum(mdp.start[starts]), horizon or 0)
+        self._model = _Model.of(mdp, horizon)._replace(rewards=rewards, cutoff_rewards=cutoff_rewards)
         self._state = self._action = NONE
 
     def fill(self, fill: Filler) -> None:
@@ -59,6 +64,11 @@ class ModelDriver:
         self._state, self._action = _run(
             self.memory.tables, self._model, self._state, self._action, steps, last_episode
         )
+
+
+def sampled_return(mdp: MDP, policy: np.ndarray, episodes: int, horizon: int, discount: float, seed: int) -> float:
+    """Return the mean return of sampled episodes, each of up to `horizon` steps, under one action for each state."""
+    return _mean_return(_Model.of(mdp, horizon), policy, episodes, discount, np.array([seed], dtype=np.uint64))
 
 
 def reachable_states(mdp: MDP) -> np.ndarray:
@@ -77,12 +87,9 @@ def _run(tables: Tables, model: _Model, state: int, action: int, steps: int, las
         if action == NONE:
             if progress.episodes == last_episode:
                 break
-            state = model.starts[_first_above(model.start_totals, uniform(tables.random))]
+            state = _draw_start(model, tables.random)
             action = choose_action(tables, state)
-        pair = state * tables.q.shape[1] + action
-        outcome, end = model.offsets[pair], model.offsets[pair + 1]
-        if end - outcome > 1:
-            outcome += draw(model.probabilities[outcome:end], tables.random)
+        outcome = _draw_outcome(model, state, action, tables.random)
         truncated = progress.episode_steps + 1 == model.horizon
         reward = model.cutoff_rewards[outcome] if truncated else model.rewards[outcome]
         reached, terminated = int(model.next_states[outcome]), model.terminated[outcome]
@@ -93,12 +100,33 @@ def _run(tables: Tables, model: _Model, state: int, action: int, steps: int, las
 
 
 @kernel
-def _first_above(totals: np.ndarray, value: float) -> int:
-    low, high = 0, len(totals) - 1
+def _mean_return(model: _Model, policy: np.ndarray, episodes: int, discount: float, random: np.ndarray) -> float:
+    total = 0.0
+    for _ in range(episodes):
+        state, weight = _draw_start(model, random), 1.0
+        for _ in range(model.horizon):
+            outcome = _draw_outcome(model, state, policy[state], random)
+            total += weight * model.task_rewards[outcome]
+            if model.terminated[outcome]:
+                break
+            state, weight = int(model.next_states[outcome]), weight * discount
+    return total / episodes
+
+
+@kernel
+def _draw_start(model: _Model, random: np.ndarray) -> int:
+    low, high, chance = 0, len(model.starts) - 1, uniform(random)
     while low < high:
         middle = (low + high) // 2
-        low, high = (low, middle) if totals[middle] > value else (middle + 1, high)
-    return low
+        low, high = (low, middle) if model.start_totals[middle] > chance else (middle + 1, high)
+    return model.starts[low]
+
+
+@kernel
+def _draw_outcome(model: _Model, state: int, action: int, random: np.ndarray) -> int:
+    pair = state * model.n_actions + action
+    first, end = model.offsets[pair], model.offsets[pair + 1]
+    return first + draw(model.probabilities[first:end], random) if end - first > 1 else first
 
 
 class LiveDriver:

@@ -1,0 +1,151 @@
+"""`rs.compare`: train on each reward, over seeds, and score on the task."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from itertools import islice
+from numbers import Real
+from pkgutil import resolve_name
+from typing import Any
+
+import joblib
+
+from rewardsmith.compare.engines import outcomes
+from rewardsmith.compare.parcels import Parcel, loose_modules
+from rewardsmith.compare.preparation import (
+    audit_variants,
+    open_stores,
+    read_task,
+    read_variants,
+    try_envs,
+)
+from rewardsmith.compare.result import Comparison, Failure, Run, default_threshold
+from rewardsmith.compare.runs import Job, Plan
+from rewardsmith.compare.scoring import Scoring
+from rewardsmith.compare.store import RunStore
+from rewardsmith.compare.trainers import TABULAR, make_trainer
+from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma
+from rewardsmith.core.files import PathLike
+
+MAX_RUNS = 1_000_000
+
+
+def compare(
+    variants: Any,
+    *,
+    task: Any = None,
+    learner: str | Callable[..., Any] = "q",
+    options: Mapping[str, Any] | None = None,
+    gamma: float | None = None,
+    steps: int = 100_000,
+    seeds: int | Iterable[int] = 10,
+    evaluations: int = 20,
+    episodes: int = 10,
+    evaluation_steps: int | None = None,
+    discounted: bool = False,
+    threshold: float | None = None,
+    jobs: int = 1,
+    cluster: Any = None,
+    output: PathLike | None = None,
+) -> Comparison:
+    """Train a learner on each reward variant from each seed, and score every run on the task reward.
+
+    The result is the same serially, in parallel and on a cluster. A run that fails is reported, and the rest are kept.
+
+    Args:
+        variants: The rewards, by name, with the baseline first. Each is an env in any form that `rs.audit` takes,
+            an `MDP`, or terms to add to the task (`[]` for none). An audit report instead stands for its sparse,
+            flawed and repaired rewards, and supplies `task` and `gamma`.
+        task: The env or `MDP` that pays the task reward. Scoring uses copies of its own.
+        learner: `"q"`, `"sarsa"`, `"soft_q"`, `"dyna_q"`, `"dyna_q_plus"`, `"monte_carlo"`, `"ppo"`, `"dqn"`, `"sac"`,
+            or a function `(make_env, steps, seed)` that returns a policy. If that has a parameter `evaluate`, it
+            may call `evaluate(step, policy)` to add points to its curve.
+        options: Keyword arguments for the learner. The neural ones also take `n_envs` and `normalize_observations`.
+        gamma: The learner's discount. It is 0.99 by default.
+        steps: Each run's budget of env steps.
+        seeds: How many seeds, counted from 0, or the seeds themselves.
+        evaluations: The number of evenly spaced scores before the final one.
+        episodes: The number of episodes in a score. The policy acts greedily in them.
+        evaluation_steps: The most steps in a scored episode. By default it runs to the env's own end, or for 1,000
+            steps if the task's episodes can be endless.
+        discounted: Whether scores are discounted by `gamma`, rather than plain sums.
+        threshold: The score that counts as having learned the task. By default it is the score that three quarters
+            of the best variant's runs end at or above.
+        jobs: The number of worker processes, or -1 for one on each core.
+        cluster: A Dask scheduler's address, or a Dask cluster or client, to run on instead.
+        output: A folder in which to save each finished run. The same call then resumes.
+
+    Raises:
+        RewardsmithError: If the call is mistaken, an env cannot be made, or every run fails.
+    """
+    options = dict(options or {})
+    if hasattr(variants, "repair"):
+        task, gamma = variants.task_env if task is None else task, variants.gamma if gamma is None else gamma
+        options = {"time_limit": "end", **options} if variants.time_limit == "end" and learner in TABULAR else options
+        variants = audit_variants(variants)
+    gamma = check_gamma(options.get("gamma", 0.99 if gamma is None else gamma))
+    steps, evaluations = check_count(steps, "steps"), check_count(evaluations, "evaluations", minimum=0)
+    episodes, jobs = check_count(episodes, "episodes"), joblib.cpu_count() if jobs == -1 else check_count(jobs, "jobs")
+    if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+        raise RewardsmithError(f"threshold must be a finite task return, but it is {threshold!r}.")
+    trainer = make_trainer(learner, gamma, options)
+    task = read_task(task)
+    variants = read_variants(variants, task)
+    seeds = _read_seeds(seeds, MAX_RUNS // len(variants))
+
+    ids, horizon = try_envs(
+        variants, task, options.get("max_episode_steps") if evaluation_steps is None else evaluation_steps
+    )
+    scoring = Scoring(task, episodes, horizon, gamma if discounted else 1.0)
+    plans = {name: Plan(variant, trainer, steps, evaluations, scoring) for name, variant in variants.items()}
+    label = learner if isinstance(learner, str) else getattr(learner, "__name__", type(learner).__name__)
+    stores = (
+        {} if output is None else open_stores(output, plans, ids, learner=label, options=repr(options), steps=steps)
+    )
+    saved = {(name, seed): run for name, store in stores.items() for seed in seeds if (run := store.load(seed))}
+
+    modules = loose_modules()
+    parcels = {name: Parcel(plan, ids[name], modules) for name, plan in plans.items()}
+    waiting = [Job(name, seed, parcels[name]) for seed in seeds for name in plans if (name, seed) not in saved]
+    done = saved | _run_all(waiting, jobs, cluster, stores)
+
+    runs = {name: tuple(run for seed in seeds if isinstance(run := done[name, seed], Run)) for name in plans}
+    failures = tuple(run for name in plans for seed in seeds if isinstance(run := done[name, seed], Failure))
+    _report_failures(failures, len(done))
+    threshold = default_threshold(runs) if threshold is None else float(threshold)
+    return Comparison(runs, failures, label, steps, episodes, horizon, scoring.discount, threshold, len(saved))
+
+
+def _read_seeds(seeds: Any, most: int) -> list[int]:
+    given = seeds if isinstance(seeds, Iterable) else range(check_count(seeds, "seeds"))
+    read = [check_count(seed, "A seed", minimum=0) for seed in islice(given, most + 1)]
+    if len(read) > most:
+        raise RewardsmithError(f"A comparison is limited to {MAX_RUNS:,} runs. Use fewer seeds or variants.")
+    if not read or len(set(read)) < len(read) or max(read) >= 2**32:
+        raise RewardsmithError(f"seeds must be a count, or distinct numbers below 2**32, but it is {seeds!r:.80}.")
+    return read
+
+
+def _run_all(
+    waiting: list[Job], jobs: int, cluster: Any, stores: Mapping[str, RunStore]
+) -> dict[tuple[str, int], Run | Failure]:
+    done: dict[tuple[str, int], Run | Failure] = {}
+    progress_bar = resolve_name("rewardsmith.report.terminal:progress_bar")
+    with progress_bar() as show, closing(outcomes(waiting, jobs, cluster)) as results:
+        show(f"0 of {len(waiting)} runs", 0)
+        for outcome in results:
+            if stores and isinstance(outcome, Run):
+                stores[outcome.variant].save(outcome)
+            done[outcome.variant, outcome.seed] = outcome
+            show(f"{len(done)} of {len(waiting)} runs", len(done) / len(waiting))
+    return done
+
+
+def _report_failures(failures: tuple[Failure, ...], total: int) -> None:
+    if not failures:
+        return
+    first = f"{failures[0].variant!r} with seed {failures[0].seed}: {failures[0].error}"
+    if len(failures) == total:
+        raise RewardsmithError(f"Every run failed. The first was {first}")
+    warnings.warn(f"{len(failures)} of {total} runs failed and are left out. The first was {first}", stacklevel=3)

@@ -1,0 +1,117 @@
+"""Carries the user's objects to a run, which opens a fresh copy, whichever process or machine it is in."""
+
+import io
+import pickle
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from rewardsmith.adapters.sources import EnvFactory, _resolve_env
+
+_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
+
+
+class Parcel:
+    """An object, with the Gymnasium ids and the import path that it needs.
+
+    Attributes:
+        fault: Why the object cannot leave this process, if it cannot. It is then opened as itself, not as a copy.
+    """
+
+    def __init__(self, content: Any, ids: Iterable[str] = (), modules: Iterable[ModuleType] = ()) -> None:
+        """Pack `content`. Whatever it uses from `modules` travels as code, if it can, rather than by name."""
+        self._paths = [str(Path(folder).resolve()) for folder in sys.path]
+        self._content: Any = content, registered_specs(ids)
+        self.fault: Exception | None = None
+        for by_value in (modules, ()):
+            try:
+                self._content, self.fault = _dumps(self._content, by_value), None
+                break
+            except Exception as error:
+                self.fault = error
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """Yield the content, with its ids registered."""
+        sys.path.extend(folder for folder in self._paths if folder not in sys.path)
+        content, specs = self._content if self.fault else _FreshUnpickler(io.BytesIO(self._content)).load()
+        hidden = {name: gym.registry[name] for name in specs if name in gym.registry}
+        gym.registry.update(specs)
+        try:
+            yield content
+        finally:
+            gym.registry.update(hidden)
+
+
+def registered_specs(ids: Iterable[str]) -> dict[str, EnvSpec]:
+    """Return the specs of those ids that are registered."""
+    return {name: gym.registry[name] for name in sorted(ids) if name in gym.registry}
+
+
+def loaded(source: EnvSpec | EnvFactory) -> EnvSpec | EnvFactory:
+    """Return a spec or factory that holds what it names. In a worker, `__main__:Maze` or `maze.py:make` is no guide."""
+    if isinstance(source, EnvFactory):
+        return replace(source, source=_resolve_env(source.source)) if isinstance(source.source, str) else source
+    entry = source.entry_point
+    return replace(source, entry_point=load_env_creator(entry)) if isinstance(entry, str) else source
+
+
+def is_users_module(module: ModuleType | None) -> bool:
+    """Return whether a module is the user's own, rather than an installed library."""
+    if module is None or module.__name__ == "__main__":
+        return True
+    return _is_users_file(file) if isinstance(file := vars(module).get("__file__"), str) else False
+
+
+def loose_modules() -> list[ModuleType]:
+    """Return the user's modules that are no part of an importable package. A worker may lack them, or hold old ones."""
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType) and is_users_module(module) and module.__name__ == name
+        if not hasattr(module, "__path__") and not ("." in name and PathFinder.find_spec(name.partition(".")[0]))
+    ]
+
+
+@cache
+def _is_users_file(file: str) -> bool:
+    installed = "-packages" in file or any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+    return file.endswith(".py") and Path(file).is_absolute() and not installed
+
+
+def _dumps(content: Any, by_value: Iterable[ModuleType]) -> bytes:
+    with ExitStack() as undo:
+        for module in by_value:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        _Pickler(data := io.BytesIO()).dump(content)
+        return data.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, EnvSpec | EnvFactory):
+            return loaded(value).__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return super().reducer_override(value)
+
+
+class _FreshUnpickler(pickle.Unpickler):
+    """Builds classes anew. cloudpickle would reuse the user's own, and tie its methods to stale copies of globals."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if module.startswith("cloudpickle") and name.startswith("_make_skeleton"):
+            return lambda *arguments: found(*arguments[:-2], None, arguments[-1])  # without the class's tracking id
+        return found

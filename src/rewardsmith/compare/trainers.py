@@ -1,0 +1,121 @@
+"""The learners that `rs.compare` knows by name, and the user's own, behind one call."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+import gymnasium as gym
+
+from rewardsmith.adapters.mdp_env import MDPEnv
+from rewardsmith.adapters.shape import shape
+from rewardsmith.adapters.sources import EnvFactory
+from rewardsmith.core.errors import RewardsmithError, check_choice, require_extra
+from rewardsmith.core.term import Term
+from rewardsmith.tabular import learners
+from rewardsmith.tabular.mdp import MDP
+
+TABULAR = {
+    "q": "QLearning",
+    "sarsa": "Sarsa",
+    "soft_q": "SoftQLearning",
+    "dyna_q": "DynaQ",
+    "dyna_q_plus": "DynaQPlus",
+    "monte_carlo": "MonteCarlo",
+}
+NEURAL = ("ppo", "dqn", "sac")
+
+Evaluate = Callable[[int, Any], float]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """An env or a model, and terms to add to its reward. Calling it makes the env."""
+
+    base: EnvFactory | MDP
+    terms: tuple[tuple[str, Term], ...] = ()
+
+    def __call__(self) -> gym.Env:
+        env = self.unshaped()
+        return shape(env, *self.fresh_terms()) if self.terms else env
+
+    def fresh_terms(self) -> list[dict[str, Term]]:
+        """Return a copy of each term, under its name."""
+        return [{name: term.copy()} for name, term in self.terms]
+
+    def unshaped(self) -> gym.Env:
+        """Make the env without the terms."""
+        return MDPEnv(self.base) if isinstance(self.base, MDP) else self.base()
+
+
+Trainer = Callable[[Variant, int, int, Sequence[int], Evaluate], Any]
+"""Takes a variant, a budget, a seed, the steps at which to evaluate and how to, and returns the final policy."""
+
+
+def make_trainer(learner: str | Callable[..., Any], gamma: float, options: Mapping[str, Any]) -> Trainer:
+    """Return the trainer for a learner's name or function, once its options prove to fit."""
+    if callable(learner):
+        takes = inspect.signature(learner).parameters
+        options = {"gamma": gamma, **options} if "gamma" in takes else options
+        try:
+            inspect.signature(learner).bind(0, 0, 0, **options, **({"evaluate": 0} if "evaluate" in takes else {}))
+        except TypeError as error:
+            raise RewardsmithError(
+                f"The learner must take (make_env, steps, seed) and any options, and return a policy: {error}."
+            ) from error
+        return partial(_train_own, learner, options)
+    options = {"gamma": gamma, **options}
+    if check_choice(learner, "learner", (*TABULAR, *NEURAL)) in TABULAR:
+        kind = getattr(learners, TABULAR[learner])
+        check_options(learner, options, *kind.__mro__[:-1])
+        return partial(_train_tabular, kind, options)
+    require_extra("stable_baselines3", "sb3", f"The learner {learner!r}")
+    return resolve_name("rewardsmith.compare.neural:neural_trainer")(learner, options)
+
+
+def check_options(learner: str, options: Mapping[str, Any], *takers: Callable[..., Any]) -> None:
+    """Raise an error for an option that is no defaulted parameter of any of `takers`."""
+    parameters = [parameter for taker in takers for parameter in inspect.signature(taker).parameters.values()]
+    known = {parameter.name for parameter in parameters if parameter.default is not parameter.empty} - {"seed"}
+    if unknown := sorted(set(options) - known):
+        listed = ", ".join(sorted(name for name in known if not name.startswith("_")))
+        raise RewardsmithError(f"The learner {learner!r} has no option {unknown[0]!r}. It takes: {listed}.")
+
+
+def _train_tabular(
+    kind: Any,
+    options: Mapping[str, Any],
+    variant: Variant,
+    steps: int,
+    seed: int,
+    checkpoints: Sequence[int],
+    evaluate: Evaluate,
+) -> Any:
+    source = variant.base if isinstance(variant.base, MDP) else variant.base()
+    try:
+        agent = kind(source, *variant.fresh_terms(), seed=seed, **options)
+        for step in checkpoints:
+            evaluate(step, agent.learn(step - agent.steps))
+        return agent.learn(steps - agent.steps)
+    finally:
+        if isinstance(source, gym.Env):
+            source.close()
+
+
+def _train_own(
+    learner: Callable[..., Any],
+    options: Mapping[str, Any],
+    variant: Variant,
+    steps: int,
+    seed: int,
+    checkpoints: Sequence[int],
+    evaluate: Evaluate,
+) -> Any:
+    takes = list(inspect.signature(learner).parameters)
+    options = {**options, "evaluate": evaluate} if "evaluate" in takes else options
+    if takes[0] != "env":
+        return learner(variant, steps, seed, **options)
+    with variant() as env:
+        return learner(env, steps, seed, **options)

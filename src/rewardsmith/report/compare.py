@@ -1,0 +1,79 @@
+"""A comparison as a table and its notes, for the terminal and for the page."""
+
+import math
+from collections import defaultdict
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from rewardsmith.compare.result import Comparison
+from rewardsmith.core.intervals import Interval
+
+_FEW_SEEDS = 5
+
+
+def comparison_text(result: Comparison) -> Group:
+    """Return the terminal view."""
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings(result):
+        table.add_column(Text(heading), overflow="fold")
+    for row in rows(result):
+        table.add_row(*map(Text, row))
+    failures = [Text(line, style="red") for line in failure_lines(result)]
+    return Group(Text(title(result), style="bold"), "", table, "", *failures, Text(" ".join(notes(result)), "dim"))
+
+
+def title(result: Comparison) -> str:
+    """Return what was compared."""
+    return f"Task return after {result.steps:,} steps of {result.learner}"
+
+
+def headings(result: Comparison) -> list[str]:
+    """Return the names of the table's columns."""
+    reaching = f"Steps to {result.threshold:.4g}"
+    return ["Variant", "Task return", reaching, "Reached", f"P(beats {result.baseline})"]
+
+
+def rows(result: Comparison) -> list[list[str]]:
+    """Return a row of the table for each variant."""
+    table = []
+    for name, runs in result.runs.items():
+        if summary := result.summaries.get(name):
+            improvement = _interval(summary.improvement, ".2f") if summary.improvement else ""
+            figures = _interval(summary.score, ".4g"), _interval(summary.steps_to_threshold, ",.0f")
+            table.append([name, *figures, f"{summary.reached} of {len(runs)}", improvement])
+        else:
+            table.append([name, "every run failed", "", "", ""])
+    return table
+
+
+def failure_lines(result: Comparison) -> list[str]:
+    """Return a line for each distinct failure of each variant."""
+    seeds = defaultdict(list)
+    for failure in result.failures:
+        seeds[failure.variant, failure.error].append(str(failure.seed))
+    return [f"Failed and left out: {name}, seed {', '.join(own)}. {error}" for (name, error), own in seeds.items()]
+
+
+def notes(result: Comparison) -> list[str]:
+    """Return how to read the table."""
+    kind = "undiscounted" if result.discount == 1 else f"discounted by {result.discount:g}"
+    lines = [
+        f"A score is the mean task return ({kind}) of {result.episodes} episodes of up to "
+        f"{result.evaluation_steps:,} steps in a separate env.",
+        "Returns are interquartile means over seeds and steps are medians, with 95% bootstrap intervals.",
+    ]
+    if min(len(runs) for runs in result.runs.values() if runs) < _FEW_SEEDS:
+        lines.append(f"With fewer than {_FEW_SEEDS} seeds, such intervals are too narrow.")
+    if result.resumed:
+        lines.append(f"Runs read from the output folder: {result.resumed}.")
+    return lines
+
+
+def _interval(interval: Interval, style: str) -> str:
+    estimate, low, high = (
+        "never" if value == math.inf else format(value, style)
+        for value in (interval.estimate, interval.low, interval.high)
+    )
+    return estimate if interval.low == -math.inf or low == high == estimate else f"{estimate} [{low}, {high}]"
