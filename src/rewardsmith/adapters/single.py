@@ -1,5 +1,6 @@
 """Shaping for one Gymnasium env."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -16,8 +17,8 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """A Gymnasium env with terms added to its reward. See `rs.shape`.
 
     Gymnasium's `check_env` resets with a seed, takes one step, and expects the same reward when it does so again.
-    So terms that learn are told of the first step after a seeded reset only once it proves to be no such probe.
-    Nothing that they have learned is ever wiped.
+    So terms that learn are told of the first step after a seeded reset only at the next call, and not at all if that
+    call replays the seed. Nothing that they have learned is ever wiped.
     """
 
     def __init__(self, env: gym.Env, terms: Any) -> None:
@@ -25,8 +26,10 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         self.shaper = Shaper(terms, env.observation_space, env.action_space)
         self._reads_obs, self._learns = self.shaper.reads_obs, self.shaper.learns
-        self._started = self._paused = False
+        self._autoresets = any(isinstance(layer, gym.wrappers.Autoreset) for layer in _wrappers(env))
+        self._started = self._paused = self._filler = False
         self._obs: Any = None
+        self._obs_at_pause: Any = None
         self._probe_seed: int | None = None
         self._probe_step: Transitions | None = None
 
@@ -37,22 +40,13 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def shaping_assumptions(self) -> list[Assumption]:
         """Return what each term assumes of the learner, here and in any shaping further in."""
-        own = [Assumption.of(term) for term in self.terms.values()]
-        if self.env.has_wrapper_attr("shaping_assumptions"):
-            return own + self.env.get_wrapper_attr("shaping_assumptions")()
-        return own
+        shaped = [layer for layer in _wrappers(self) if isinstance(layer, ShapedEnv)]
+        return [Assumption.of(term) for layer in shaped for term in layer.terms.values()]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         check_calling_learner()
         obs, info = self.env.reset(seed=seed, options=options)
-        if self._paused:
-            return obs, info
-        if self._learns:
-            self._end_probe(learn=seed != self._probe_seed)
-            self._probe_seed = seed
-        self.shaper.begin_one(obs)
-        self.resume(obs)
-        self._started = True
+        self._begin(obs, seed)
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -60,35 +54,60 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             raise reset_needed()
         obs, reward, terminated, truncated, info = self.env.step(action)
         reward = float(reward)
-        if self._paused or (info.get(UNSCORED)):
+        if self._filler or self._paused or info.get(UNSCORED):
             bonuses = dict.fromkeys(self.terms, 0.0)
+            if self._filler:
+                self._begin(obs, None)
         else:
             run = self.shaper.step_one if self._probe_seed is None else self._step_after_seeding
             bonuses = run(self._obs, action, obs, reward, bool(terminated), bool(truncated), info)
         if self._reads_obs:
             self._obs = copied(obs)
         if terminated or truncated:
+            self._filler = self._autoresets
             obs = copied(obs)  # a vector env resets before it hands this on, and the env may reuse its buffer
         return obs, sum(bonuses.values(), reward), terminated, truncated, with_rewards(info, reward, bonuses)
 
     def pause(self) -> None:
         """Hide steps and resets from the terms until `resume`. Hidden steps earn no bonus."""
-        self._paused = True
+        self._paused, self._obs_at_pause = True, self._obs
 
-    def resume(self, obs: Any) -> None:
-        """Go on with the paused episode from `obs`."""
-        self._paused = False
+    def rewind(self) -> None:
+        """Note that the paused env was put back to where it stood at `pause`."""
+        self._obs = self._obs_at_pause
+
+    def resume(self) -> None:
+        """Go on with the paused episode."""
+        self._paused, self._obs_at_pause = False, None
+
+    def _begin(self, obs: Any, seed: int | None) -> None:
         self._obs = copied(obs) if self._reads_obs else None
+        self._filler = False
+        if self._paused:
+            return
+        if self._learns:
+            replayed = self._probe_step is not None and seed == self._probe_seed
+            self._end_probe(learn=not replayed)
+            self._probe_seed = None if replayed else seed
+        self.shaper.begin_one(obs)
+        self._started = True
 
     def _step_after_seeding(self, *step: Any) -> dict[str, float]:
-        batch = Transitions.of_one(*step)
-        if self._probe_step is not None or batch.terminated[0] or batch.truncated[0]:
+        if self._probe_step is not None:
             self._end_probe(learn=True)
             return self.shaper.step_one(*step)
+        batch = Transitions.of_one(*step)
+        bonuses = self.shaper.score(batch)
         self._probe_step = batch
-        return {name: bonus.item() for name, bonus in self.shaper.score(batch).items()}
+        return {name: bonus.item() for name, bonus in bonuses.items()}
 
     def _end_probe(self, learn: bool) -> None:
         if learn and self._probe_step is not None:
             self.shaper.update(self._probe_step)
         self._probe_seed = self._probe_step = None
+
+
+def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env

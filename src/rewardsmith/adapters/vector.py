@@ -90,7 +90,7 @@ def _with_rewards(info: Info, task: np.ndarray, bonuses: Mapping[str, np.ndarray
         ended, final = info["_final_info"], info["final_info"]
         info["final_info"] = _with_rewards(final, task * ended, {k: v * ended for k, v in bonuses.items()}, ended)
         if "reward_terms" in final:  # the sub-envs are shaped too, and those that ended reported only here
-            inner = {"task_reward": 0.0, "reward_terms": {}} | info
+            inner: Info = {"task_reward": 0.0, "reward_terms": {}} | info
             info["task_reward"] = np.where(ended, final["task_reward"], inner["task_reward"])
             info["reward_terms"] = {
                 name: np.where(ended, value, inner["reward_terms"].get(name, value))

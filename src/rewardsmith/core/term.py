@@ -44,7 +44,7 @@ class Term(ABC):
     """
 
     name: str = "term"
-    weight: Weight = 1.0
+    _weight: Weight = 1.0
     scale: float = 1.0
     steps: int = 0
     keeps_optimal_policy: bool = False
@@ -62,7 +62,16 @@ class Term(ABC):
     def __init__(self, weight: Weight = 1.0, name: str | None = None) -> None:
         self.name = name or self.name
         self.weight = weight
-        self.scale = self.weight_at(0)
+
+    @property
+    def weight(self) -> Weight:
+        """A number or a schedule. It may be replaced at any step."""
+        return self._weight
+
+    @weight.setter
+    def weight(self, weight: Weight) -> None:
+        self._weight = weight
+        self.scale = self.weight_at(self.steps)
 
     def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
         """Prepare for `num_envs` envs that each have these Gymnasium spaces, keeping anything already learned."""
@@ -100,7 +109,7 @@ class Term(ABC):
     def weight_at(self, step: int) -> float:
         """Return the weight after `step` env steps."""
         weight = self.weight(step) if callable(self.weight) else self.weight
-        if not isinstance(weight, Real) or not math.isfinite(weight):
+        if not isinstance(weight, (float, Real)) or not math.isfinite(weight):
             raise RewardsmithError(
                 f"The weight of the term {self.name!r} is {weight!r} at step {step}. "
                 "Pass a finite number, or a function from the step count to one."
@@ -109,7 +118,7 @@ class Term(ABC):
 
     def tick(self, steps: int) -> None:
         """Move the weight's schedule on by `steps` env steps. A constant weight keeps no count."""
-        if callable(self.weight) and not self.frozen:
+        if callable(self._weight) and not self.frozen:
             self.steps += steps
             self.scale = self.weight_at(self.steps)
 

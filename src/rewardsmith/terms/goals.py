@@ -112,7 +112,7 @@ class Subgoals(Potential):
         self._reached[0] = count = self._advance(0, obs)
         super().begin_one(count)
 
-    def step_one(self, obs: Any, action: Any, next_obs: Any, *outcome: Any) -> float:  # type: ignore[override]
+    def step_one(self, obs: Any, action: Any, next_obs: Any, *outcome: Any) -> float:
         self._reached[0] = count = self._advance(self._reached.item(), next_obs)
         return super().step_one(None, action, count, *outcome)
 

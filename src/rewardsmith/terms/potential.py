@@ -1,6 +1,8 @@
 """Potential-based shaping (Ng, Harada and Russell, 1999)."""
 
+import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ class Potential(FunctionTerm):
 
     Args:
         phi: Returns how promising an observation is.
-        gamma: Your learner's discount.
+        gamma: Your learner's discount. It is required.
         batched: Whether `phi` takes a batch of observations and returns one number a row. The ready
             potentials say so themselves, in an attribute of this name.
         weight: A number, or a function of the env steps taken so far.
@@ -34,6 +36,7 @@ class Potential(FunctionTerm):
     keeps_optimal_policy = True
     reads_obs = False
     gamma: float
+    offset: float
 
     def __init__(
         self,
@@ -55,7 +58,9 @@ class Potential(FunctionTerm):
                 "For a function of (obs, action, next_obs), use rs.Refund(rs.Bonus(function), gamma=...)."
             )
         self.gamma = check_gamma(gamma)
-        self.offset = self._number(offset)
+        if not isinstance(offset, Real) or not math.isfinite(offset):
+            raise RewardsmithError(f"The offset of the potential {self.name!r} is {offset!r}. Pass a finite number.")
+        self.offset = float(offset)
         self.time_limit = check_time_limit(time_limit)
 
     @property

@@ -58,7 +58,7 @@ def _classes(term: Term) -> list[str]:
     return [type(part).__name__ for part in term.walk()]
 
 
-def _public_class(name: str) -> type | None:
+def _public_class(name: str) -> Any:
     """Return the term or dataclass that has this public name. A file can build nothing else."""
     for package in map(importlib.import_module, _PACKAGES):
         found = getattr(package, name) if name in package.__all__ else None
@@ -85,12 +85,12 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"list" if isinstance(value, list) else "tuple": [_encode(item, arrays) for item in value]}
     if isinstance(value, dict):
         return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
-    name = type(value).__name__
-    if _public_class(name) is not type(value):
+    name, build = type(value).__name__, _public_class(type(value).__name__)
+    if build is not type(value):
         return {"code": getattr(value, "__name__", name)}
     if isinstance(value, Term):
         return {"object": [name, _encode(value.settings(), arrays)]}
-    settings = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+    settings = {field.name: getattr(value, field.name) for field in dataclasses.fields(build) if field.init}
     return {"object": [name, _encode(settings, arrays)]}
 
 

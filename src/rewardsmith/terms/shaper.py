@@ -84,15 +84,15 @@ class Shaper:
 
 
 def named_terms(terms: Any) -> Iterator[tuple[str, Term]]:
-    """Yield a name and a term for each of `terms`. Functions become bonuses, and unnamed sums come apart."""
+    """Yield a name and a term for each of `terms`. Functions become bonuses, and sums come apart."""
     if isinstance(terms, Mapping):
         for name, term in terms.items():
             yield str(name), _as_term(term, str(name))
     elif isinstance(terms, list | tuple):
         for term in terms:
             yield from named_terms(term)
-    elif isinstance(terms, Sum) and len(terms.parts) > 1 and not callable(terms.weight):
-        yield from named_terms([part if terms.scale == 1 else terms.scale * part for part in terms.parts])
+    elif isinstance(terms, Sum) and not callable(terms.weight) and len(parts := list(named_terms(terms.parts))) > 1:
+        yield from ((name, part if terms.scale == 1 else terms.scale * part) for name, part in parts)
     else:
         term = _as_term(terms, None)
         yield term.name, term

@@ -62,4 +62,4 @@ class ShapedVecEnv(VecEnvWrapper):
         return {name: value for name, value in vars(self).items() if name != "class_attributes"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, class_attributes=dict(inspect.getmembers(type(self))))
+        self.__dict__.update(state, class_attributes=dict(inspect.getmembers(type(self))))

@@ -1,0 +1,209 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import QRDQN, TQC, RecurrentPPO
+from stable_baselines3 import DQN, PPO, SAC, TD3, HerReplayBuffer
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import BitFlippingEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+
+import rewardsmith as rs
+
+GAMMA = 0.9
+
+
+class Corridor(gym.Env):
+    """Six cells and no reward, so that whatever a learner finds came through the shaping."""
+
+    observation_space = gym.spaces.Discrete(6)
+    action_space = gym.spaces.Discrete(2)
+    prize = 0.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell, self.steps = 0, 0
+        return 0, {}
+
+    def step(self, action):
+        self.cell, self.steps = max(0, self.cell + 2 * int(action) - 1), self.steps + 1
+        return self.cell, self.prize * (self.cell == 5), self.cell == 5, self.steps == 20, {}
+
+
+class Goal(Corridor):
+    """The corridor with a prize at its end."""
+
+    prize = 1.0
+
+
+def small():
+    return {"gamma": GAMMA, "seed": 0, "device": "cpu", "policy_kwargs": {"net_arch": [16]}}
+
+
+def potential(gamma=GAMMA, **options):
+    return rs.Potential(lambda cell: GAMMA ** (4 - cell), gamma, **options)
+
+
+def ppo(env):
+    return PPO("MlpPolicy", env, n_steps=32, batch_size=32, n_epochs=4, learning_rate=0.02, **small())
+
+
+def dqn(env, policy="MlpPolicy", **options):
+    return DQN(policy, env, buffer_size=2000, learning_rate=0.01, target_update_interval=50, **small(), **options)
+
+
+def policy(model):
+    return model.predict(np.arange(5), deterministic=True)[0].tolist()
+
+
+@pytest.mark.parametrize("learner", [ppo, dqn])
+@pytest.mark.parametrize("inside", [False, True])
+def test_learners_solve_a_task_through_a_potential(learner, inside):
+    env = rs.shape(Goal(), potential()) if inside else rs.shape(make_vec_env(Goal, 2), potential())
+    model = learner(env).learn(800)
+    assert policy(model) == [1] * 5
+    # A shaped step of the best policy pays nothing, since this potential is the task's value.
+    if learner is dqn:
+        buffer = model.replay_buffer
+        rewards, actions = buffer.rewards[: buffer.pos], buffer.actions[: buffer.pos, :, 0]
+        assert np.abs(rewards[actions == 1]).max() < 1e-6 and rewards[actions == 0].max() < 0
+
+
+@pytest.mark.parametrize("learner", [ppo, dqn])
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_learners_follow_a_bonus(learner, wanted):
+    env = rs.shape(make_vec_env(Corridor, 2), lambda obs, action, next_obs: -float(action != wanted))
+    assert policy(learner(env).learn(400))[0] == wanted
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda term: rs.shape(Goal(), term),
+        lambda term: rs.shape(rs.shape(Goal(), term)),
+        lambda term: rs.shape(make_vec_env(Goal, 2), term),
+        lambda term: VecNormalize(rs.shape(make_vec_env(Goal, 2), 2 * term), norm_obs=False),
+    ],
+)
+def test_another_gamma_is_refused_without_a_callback(make):
+    with pytest.raises(rs.RewardsmithError, match=r"'potential' has gamma=0.99, but PPO has gamma=0.9\b"):
+        ppo(make(potential(0.99))).learn(1)
+
+
+def test_the_monitor_checks_terms_inside_worker_processes():
+    env = SubprocVecEnv([lambda: rs.shape(Goal(), potential(0.99))], start_method="fork")
+    try:
+        with pytest.raises(rs.RewardsmithError, match="same gamma"):
+            ppo(env).learn(1, rs.sb3.ShapingMonitor())
+    finally:
+        env.close()
+
+
+def test_another_time_limit_mode_is_refused():
+    with pytest.raises(rs.RewardsmithError, match="Give it time_limit='bootstrap'"):
+        ppo(rs.shape(Goal(), potential(time_limit="end"))).learn(1)
+    ending = {"replay_buffer_kwargs": {"handle_timeout_termination": False}}
+    with pytest.raises(rs.RewardsmithError, match="Give it time_limit='end'"):
+        dqn(rs.shape(Goal(), potential()), **ending).learn(1)
+    assert dqn(rs.shape(Goal(), potential(time_limit="end")), **ending).learn(4).num_timesteps == 4
+
+
+def test_shaping_outside_vec_normalize_is_refused_off_policy_only():
+    def env():
+        return rs.shape(VecNormalize(make_vec_env(Goal), norm_obs=False), potential())
+
+    with pytest.raises(rs.RewardsmithError, match=r"VecNormalize\(rs.shape"):
+        dqn(env()).learn(1)
+    assert ppo(env()).learn(1).num_timesteps == 32
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_her_is_refused(inside):
+    env = BitFlippingEnv(4) if inside else make_vec_env(lambda: BitFlippingEnv(4))
+    env = rs.shape(env, rs.Potential(rs.terms.GoalDistance(), GAMMA))
+    with pytest.raises(rs.RewardsmithError, match="HerReplayBuffer"):
+        dqn(env, "MultiInputPolicy", replay_buffer_class=HerReplayBuffer).learn(1)
+
+
+def test_evaluation_through_a_matching_stack_reports_the_task():
+    def stack(*terms):
+        return VecNormalize(rs.shape(make_vec_env(Corridor), *terms), norm_obs=False)
+
+    evaluation = EvalCallback(stack(), n_eval_episodes=1, eval_freq=16, verbose=0)
+    ppo(stack(lambda obs, action, next_obs: 1)).learn(32, evaluation)
+    assert evaluation.last_mean_reward == 0
+
+
+def test_the_alarm_sounds_when_ppo_farms_a_bonus():
+    monitor = rs.sb3.ShapingMonitor(stop=True)
+    env = rs.shape(make_vec_env(Goal, 16), {"alive": lambda obs, action, next_obs: 1})
+    model = PPO("MlpPolicy", env, n_steps=64, batch_size=256, learning_rate=0.02, **small())
+    with pytest.warns(rs.sb3.RewardHackingWarning, match="task return has fallen"):
+        model.learn(20_000, monitor)
+    assert model.num_timesteps == monitor.alarm.step < 20_000
+    logged = model.logger.name_to_value
+    assert logged["shaping/alarm"] == 1
+    assert logged["shaping/task_return"] == pytest.approx(monitor.alarm.task_after)
+    assert logged["shaping/shaped_return"] == pytest.approx(monitor.alarm.shaped_after)
+    assert logged["shaping/terms/alive"] == pytest.approx(monitor.alarm.shaped_after - monitor.alarm.task_after)
+
+
+def alarm_after(term, episodes):
+    """Feed the monitor one-step episodes, each a task reward and a bonus."""
+    model, monitor = ppo(rs.shape(Goal(), {"term": term})), rs.sb3.ShapingMonitor()
+    model.learn(0, monitor)
+    for task, bonus in episodes:
+        monitor.update_locals({"infos": [{"task_reward": task, "reward_terms": {"term": bonus}}], "dones": [True]})
+        monitor.on_step()
+    return monitor.alarm
+
+
+def test_no_alarm_from_noise_from_a_collapse_or_from_a_safe_term():
+    bonus = rs.Bonus(lambda obs, action, next_obs: 0)
+    wins = np.random.default_rng(0).random(2000) < 0.3
+    trade = [(1.0, 0.0)] * 50 + [(0.0, 5.0)] * 50
+    assert alarm_after(bonus, [(float(won), 5.0 * (not won)) for won in wins]) is None
+    assert alarm_after(bonus, [(1.0, 1.0)] * 50 + [(0.0, 1.0)] * 50) is None
+    assert alarm_after(potential(), trade) is None
+    with pytest.warns(rs.sb3.RewardHackingWarning):
+        assert alarm_after(bonus, trade).shaped_after == 5
+
+
+def test_the_monitor_needs_a_shaped_env():
+    with pytest.raises(rs.RewardsmithError, match="needs a shaped env"):
+        ppo(Goal()).learn(1, rs.sb3.ShapingMonitor())
+
+
+def test_a_trained_critic_gives_the_tasks_values_and_shapes_another_env():
+    model = dqn(Goal(), exploration_final_eps=0.5, train_freq=2).learn(1500)
+    critic = rs.sb3.Critic(model)
+    np.testing.assert_allclose(critic(np.arange(5)), GAMMA ** np.arange(4, -1, -1), atol=0.05)
+    env = rs.shape(Goal(), rs.Potential(critic, GAMMA))
+    env.reset()
+    assert abs(env.step(1)[1]) < 0.05 and env.step(0)[1] < -0.08
+
+
+def test_a_critic_undoes_normalisation():
+    env = VecNormalize(make_vec_env("CartPole-v1"))
+    model = ppo(env).learn(32)
+    normal = env.reset()
+    expected = model.policy.predict_values(torch.as_tensor(normal)).item() * np.sqrt(env.ret_rms.var)
+    assert rs.sb3.Critic(model)(env.get_original_obs()) == pytest.approx([expected], rel=1e-4)
+
+
+@pytest.mark.parametrize("algorithm", [SAC, TD3, TQC, QRDQN])
+def test_a_model_can_train_on_its_own_critic(algorithm):
+    term = rs.Potential(lambda obs: 0, GAMMA)
+    env = rs.shape(make_vec_env("CartPole-v1" if algorithm is QRDQN else "Pendulum-v1", 2), term)
+    model = algorithm("MlpPolicy", env, buffer_size=100, learning_starts=4, batch_size=4, **small())
+    term.phi = rs.sb3.Critic(model)
+    obs = env.reset()
+    before = term.phi(obs)
+    model.learn(16)
+    assert before.shape == (2,) and (term.phi(obs) != before).all()
+
+
+def test_a_recurrent_critic_is_refused():
+    with pytest.raises(rs.RewardsmithError, match="not recurrent"):
+        rs.sb3.Critic(RecurrentPPO("MlpLstmPolicy", Goal()))
