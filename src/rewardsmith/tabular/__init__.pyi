@@ -1,4 +1,13 @@
 from . import learners as learners
+from .boolean import GoalTask as GoalTask
+from .boolean import boolean_goals as boolean_goals
+from .composition import compose as compose
+from .composition import hard_or as hard_or
+from .composition import soft_or as soft_or
+from .corrections import Transfer as Transfer
+from .corrections import transfer as transfer
+from .distances import epic_distance as epic_distance
+from .distances import starc_distance as starc_distance
 from .mdp import MDP as MDP
 from .solver.api import Solution as Solution
 from .solver.api import evaluate as evaluate

@@ -25,12 +25,16 @@ def as_numbers(value: ArrayLike, name: str) -> np.ndarray:
         raise RewardsmithError(f"{name} must be a rectangular array of numbers: {error}") from error
 
 
+def check_shape(table: np.ndarray, name: str, *shapes: tuple[int, ...]) -> None:
+    """Raise unless the table has one of `shapes`."""
+    if table.shape not in shapes:
+        raise RewardsmithError(f"{name} has shape {table.shape}, but this model needs {' or '.join(map(str, shapes))}.")
+
+
 def check_table(value: ArrayLike, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
     """Return `value` as a finite float64 array that has one of `shapes`, whose first axis is the state."""
     table = as_numbers(value, name)
-    if table.shape not in shapes:
-        wanted = " or ".join(map(str, shapes))
-        raise RewardsmithError(f"{name} has shape {table.shape}, but this model needs {wanted}, with states first.")
+    check_shape(table, name, *shapes)
     if not np.isfinite(table).all():
         index = tuple(np.argwhere(~np.isfinite(table))[0])
         raise RewardsmithError(f"{name} is {table[index]} at {place(index)}. Make every entry finite.")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rewardsmith.core.errors import RewardsmithError, check_count
+from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma
 from rewardsmith.tabular.arrays import fields_from_arrays
-from rewardsmith.tabular.checks import as_numbers, check_distributions, check_sums, check_table, place
+from rewardsmith.tabular.checks import as_numbers, check_distributions, check_shape, check_sums, check_table, place
 
 ROW_SUM_ERROR = 1e-12  # rows that are further than this from summing to 1 are rescaled
 _OUTCOME_TYPES = {"next_states": np.int32, "probabilities": np.float64, "rewards": np.float64, "terminated": np.bool_}
@@ -111,21 +111,32 @@ class MDP:
 
         The two models share their arrays and the solver's analysis of them.
         """
-        table = as_numbers(rewards, "rewards").copy()
-        if table.shape != self.rewards.shape:
-            check_table(table, "rewards", self.shape, (*self.shape, self.n_states), self.rewards.shape)
+        table = as_numbers(rewards, "rewards")
+        check_shape(table, "rewards", self.shape, (*self.shape, self.n_states), self.rewards.shape)
         if table.ndim == 3:
-            table = table[*np.divmod(self.per_outcome(np.arange(table[..., 0].size)), self.n_actions), self.next_states]
-        model = copy.copy(self)
-        vars(model).pop("expected_rewards", None)
-        if self.terminal is not None:
-            table[self.terminal if table.ndim == 2 else self.per_outcome(self.terminal)] = 0
+            pairs = np.arange(len(self.offsets) - 1)
+            table = table.reshape(-1, self.n_states)[self.per_outcome(pairs), self.next_states]
+        table, model = self.zero_at_terminal(table), copy.copy(self)
         if table.ndim == 2:
-            vars(model).update(expected_rewards=table, rewards=self.per_outcome(table))
+            vars(model).update(expected_rewards=check_table(table, "rewards", self.shape))
+            vars(model).update(rewards=self.per_outcome(table))
         else:
+            vars(model).pop("expected_rewards", None)
             vars(model).update(rewards=table)
             model._check_rewards()
         return model
+
+    def shaped(self, potential: ArrayLike, gamma: float) -> "MDP":
+        """Return the model with `gamma * Φ(s') - Φ(s)` added to its rewards. Φ is 0 once an episode has ended."""
+        values = check_table(potential, "potential", (self.n_states,))
+        return self.with_rewards(self.rewards + check_gamma(gamma) * self._arrivals(values) - self.per_outcome(values))
+
+    def zero_at_terminal(self, table: np.ndarray) -> np.ndarray:
+        """Return a copy of an (S, A) table, or of one number for each outcome, with 0 for the terminal states."""
+        table = table.copy()
+        if self.terminal is not None:
+            table[self.terminal if table.ndim == 2 else self.per_outcome(self.terminal)] = 0
+        return table
 
     def per_outcome(self, table: np.ndarray) -> np.ndarray:
         """Repeat each entry of a table over states, or over states and actions, once for each of its outcomes."""
@@ -140,7 +151,10 @@ class MDP:
 
     def next_values(self, values: np.ndarray) -> np.ndarray:
         """Return the mean of `values` over each action's next states, counting 0 where the episode ends."""
-        return self.expectation(np.where(self.terminated, 0.0, values[self.next_states]))
+        return self.expectation(self._arrivals(values))
+
+    def _arrivals(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self.terminated, 0.0, values[self.next_states])
 
     def _check_lengths(self) -> None:
         pairs = self.n_states * self.n_actions
@@ -160,8 +174,7 @@ class MDP:
             vars(self)["terminal"] = np.asarray(self.terminal, dtype=bool)
             shapes["terminal"] = (self.n_states,)
         for name, shape in shapes.items():
-            if vars(self)[name].shape != shape:
-                raise RewardsmithError(f"{name} has shape {vars(self)[name].shape}, but this model needs {shape}.")
+            check_shape(vars(self)[name], name, shape)
 
     def _check_probabilities(self) -> None:
         self._refuse(self.probabilities < 0, "has a negative probability. Probabilities must be at least 0")

@@ -47,34 +47,29 @@ def sweep(
     rewards: np.ndarray,
     gamma: float,
     values: np.ndarray,
-    backwards: bool,
+    first: int,
+    stop: int,
 ) -> float:
-    """Make one Gauss-Seidel pass, solving each self-loop exactly, and return the largest change."""
-    n_states, n_actions = rewards.shape
-    change = 0.0
-    for step in range(n_states):
-        state = np.uint32(n_states - 1 - step if backwards else step)
-        best = -np.inf
+    """Make a Gauss-Seidel pass, up or down from `first`, solving self-loops exactly. Return the largest change."""
+    n_actions, change = rewards.shape[1], 0.0
+    for step in range(abs(stop - first)):
+        state = np.uint32(first + step if first < stop else first - step)
+        old, values[state], best = values[state], 0.0, -np.inf  # the zero drops self-loops without a branch
         for action in range(n_actions):
             row = np.uint64(state * n_actions + action)
             total, stay = 0.0, 0.0
             for outcome in range(offsets[row], offsets[row + np.uint64(1)]):
-                if successors[outcome] == state:
-                    stay += probabilities[outcome]
-                else:
-                    total += probabilities[outcome] * values[successors[outcome]]
-            value = rewards[state, action] + gamma * total
-            if stay > 0:
-                value /= 1 - gamma * stay if gamma * stay < 1 else 0.0
+                total += probabilities[outcome] * values[successors[outcome]]
+                stay += probabilities[outcome] * (successors[outcome] == state)
+            value = (rewards[state, action] + gamma * total) / abs(1 - gamma * stay)
             best = value if value > best else best
-        moved = abs(best - values[state])
-        change = moved if moved > change else change
+        change = abs(best - old) if abs(best - old) > change else change
         values[state] = best
     return change
 
 
 @kernel
-def gather_rows(
+def copy_rows(
     offsets: np.ndarray,
     successors: np.ndarray,
     probabilities: np.ndarray,
@@ -82,11 +77,13 @@ def gather_rows(
     new_offsets: np.ndarray,
     new_successors: np.ndarray,
     new_probabilities: np.ndarray,
+    new_rows: np.ndarray,
+    end: int,
 ) -> None:
-    """Copy the outcomes of `rows` into lists of their own."""
-    filled = np.uint64(0)
+    """Copy the outcomes of `rows` over those of `new_rows`. Spare room leads to `end`, with no probability."""
     for index in range(len(rows)):
-        for outcome in range(offsets[rows[index]], offsets[rows[index] + 1]):
-            new_successors[filled], new_probabilities[filled] = successors[outcome], probabilities[outcome]
-            filled += np.uint64(1)
-        new_offsets[index + 1] = filled
+        source, stop = offsets[rows[index]], offsets[rows[index] + 1]
+        for slot in range(new_offsets[new_rows[index]], new_offsets[new_rows[index] + 1]):
+            new_successors[slot] = successors[source] if source < stop else end
+            new_probabilities[slot] = probabilities[source] if source < stop else 0.0
+            source += np.uint64(1)

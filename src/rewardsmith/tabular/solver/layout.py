@@ -1,6 +1,6 @@
 """A model's dynamics, arranged for the kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from rewardsmith.tabular.solver.kernels import kernel
 from rewardsmith.tabular.solver.ordering import order_states
 
 EPSILON = float(np.finfo(np.float64).eps)
+_FOR_EVER = 1e11  # a self-loop whose probabilities round to just under 1 lasts longer than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,15 @@ class Layout:
     def lists(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.offsets, self.successors, self.probabilities
 
+    @property
+    def widths(self) -> np.ndarray:
+        """Each action's number of outcomes."""
+        return np.diff(self.offsets.view(np.int64))
+
     @cached_property
     def widest(self) -> int:
         """The most outcomes that any action has."""
-        return 1 if self.deterministic else int(np.diff(self.offsets).max())
+        return 1 if self.deterministic else int(self.widths.max())
 
     @cached_property
     def longest_episode(self) -> float:
@@ -52,8 +58,8 @@ class Layout:
         if not self.acyclic:
             return np.inf
         steps = np.zeros(self.n_states + 1)
-        kernels.sweep(*self.lists, np.ones((self.n_states, self.n_actions)), 1.0, steps, False)
-        return float(steps.max())
+        self.sweep(np.ones((self.n_states, self.n_actions)), 1.0, steps)
+        return float(steps.max()) if steps.max() < _FOR_EVER else np.inf
 
     def inward(self, table: np.ndarray) -> np.ndarray:
         """Renumber a table's rows from the model's states to these."""
@@ -69,6 +75,11 @@ class Layout:
         kernels.back_up(*self.lists, rewards.ravel(), gamma, values, q.ravel())
         return q
 
+    def sweep(self, rewards: np.ndarray, gamma: float, values: np.ndarray, backwards: bool = False) -> float:
+        """Update every state's value in turn, and return the largest change."""
+        first, stop = (self.n_states - 1, -1) if backwards else (0, self.n_states)
+        return kernels.sweep(*self.lists, rewards, gamma, values, first, stop)
+
     def round_off(self, values: np.ndarray) -> float:
         """Bound the rounding error of one Bellman update of `values`, at the actions that set the result."""
         return (self.widest + 4) * EPSILON * magnitude(values)
@@ -76,13 +87,22 @@ class Layout:
     def chain(self, policy: np.ndarray) -> "Layout":
         """Return the one-action layout of following `policy`: an action for each state, or probabilities."""
         if policy.ndim == 2:
-            weights = np.repeat(policy.ravel(), np.diff(self.offsets.view(np.int64)))
+            weights = np.repeat(policy.ravel(), self.widths)
             return Layout(1, self.offsets[:: self.n_actions].copy(), self.successors, self.probabilities * weights)
-        rows = np.arange(0, len(self.offsets) - 1, self.n_actions) + policy
-        room = min(self.widest * len(rows), len(self.successors))
-        offsets, successors, weights = np.zeros(len(rows) + 1, np.uint64), np.empty(room, np.uint32), np.empty(room)
-        kernels.gather_rows(*self.lists, rows, offsets, successors, weights)
-        return Layout(1, offsets, successors[: offsets[-1]], weights[: offsets[-1]])
+        chain = _with_room(1, self._room)
+        self.redirect(chain, np.arange(self.n_states), policy)
+        return chain
+
+    def redirect(self, chain: "Layout", states: np.ndarray, actions: np.ndarray) -> None:
+        """Make `states` take `actions` in a chain of this layout."""
+        kernels.copy_rows(*self.lists, states * self.n_actions + actions, *chain.lists, states, self.n_states)
+
+    @cached_property
+    def _room(self) -> np.ndarray:
+        """How many outcomes each state needs room for in a chain."""
+        if _worth_padding(self):
+            return np.full(self.n_states, self.widest)
+        return self.widths.reshape(-1, self.n_actions).max(axis=1)
 
     @cached_property
     def _ranks(self) -> np.ndarray:
@@ -102,22 +122,41 @@ def plain_layout(mdp: MDP) -> Layout:
     return Layout(mdp.n_actions, mdp.offsets.view(np.uint64), successors, mdp.probabilities)
 
 
+def has_ordered_layout(mdp: MDP) -> bool:
+    return "layout" in mdp._analyses
+
+
 def ordered_layout(mdp: MDP) -> Layout:
     """Return the model renumbered for Gauss-Seidel sweeps. It is worked out once for all rewards."""
-    if "layout" not in mdp._analyses:
+    if not has_ordered_layout(mdp):
         mdp._analyses["layout"] = _reorder(plain_layout(mdp))
     return mdp._analyses["layout"]
 
 
 def _reorder(plain: Layout) -> Layout:
-    order, acyclic = order_states(plain.offsets[:: plain.n_actions].copy(), plain.successors)
+    n_actions = plain.n_actions
+    order, acyclic = order_states(plain.offsets[::n_actions].copy(), plain.successors)
     ranks = _inverse(order)
     if plain.deterministic:
-        successors = ranks.take(plain.successors.reshape(-1, plain.n_actions).take(order, axis=0).ravel())
-        return Layout(plain.n_actions, plain.offsets, successors, plain.probabilities, order, acyclic)
-    offsets, successors, probabilities = map(np.zeros_like, plain.lists)
-    _renumber(*plain.lists, plain.n_actions, order, ranks, offsets, successors, probabilities)
-    return Layout(plain.n_actions, offsets, successors, probabilities, order, acyclic)
+        layout = replace(plain, successors=plain.successors.reshape(-1, n_actions).take(order, axis=0).ravel())
+    else:
+        widths = plain.widths.reshape(-1, n_actions)
+        layout = _with_room(n_actions, np.full(widths.size, plain.widest) if _worth_padding(plain) else widths[order])
+        new_rows = np.add.outer(ranks[:-1].astype(np.int64) * n_actions, np.arange(n_actions)).ravel()
+        kernels.copy_rows(*plain.lists, np.arange(widths.size), *layout.lists, new_rows, plain.n_states)
+    _relabel(layout.successors, ranks)
+    return replace(layout, order=order, acyclic=acyclic)
+
+
+def _worth_padding(layout: Layout) -> bool:
+    """Rows of equal length spare the processor a mispredicted branch on each, which is worth some empty outcomes."""
+    return layout.widest * (len(layout.offsets) - 1) <= 1.5 * len(layout.successors)
+
+
+def _with_room(n_actions: int, widths: np.ndarray) -> Layout:
+    offsets = np.zeros(widths.size + 1, np.int64)
+    np.cumsum(widths, out=offsets[1:])
+    return Layout(n_actions, offsets.view(np.uint64), np.empty(offsets[-1], np.uint32), np.empty(offsets[-1]))
 
 
 def _inverse(order: np.ndarray) -> np.ndarray:
@@ -128,23 +167,6 @@ def _inverse(order: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _renumber(
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
-    n_actions: int,
-    order: np.ndarray,
-    ranks: np.ndarray,
-    new_offsets: np.ndarray,
-    new_successors: np.ndarray,
-    new_probabilities: np.ndarray,
-) -> None:
-    filled = 0
-    for state in range(len(order)):
-        for action in range(n_actions):
-            row = order[state] * n_actions + action
-            for outcome in range(offsets[row], offsets[row + 1]):
-                new_successors[filled] = ranks[successors[outcome]]
-                new_probabilities[filled] = probabilities[outcome]
-                filled += 1
-            new_offsets[state * n_actions + action + 1] = filled
+def _relabel(states: np.ndarray, labels: np.ndarray) -> None:
+    for index in range(len(states)):
+        states[index] = labels[states[index]]

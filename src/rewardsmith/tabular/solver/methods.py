@@ -3,10 +3,9 @@
 import numpy as np
 
 from rewardsmith.tabular.solver.howard import solve_deterministic
-from rewardsmith.tabular.solver.kernels import sweep
 from rewardsmith.tabular.solver.newton import finish
 from rewardsmith.tabular.solver.problem import Problem, Update
-from rewardsmith.tabular.solver.sweeps import sweep_while_fast
+from rewardsmith.tabular.solver.sweeps import sweep_outwards
 
 
 def converge(problem: Problem) -> Update:
@@ -14,12 +13,12 @@ def converge(problem: Problem) -> Update:
     layout = problem.layout
     if layout.acyclic:
         values = np.zeros(layout.n_states + 1)
-        sweep(*layout.lists, problem.rewards, problem.gamma, values, False)
+        layout.sweep(problem.rewards, problem.gamma, values)
     else:
         values = problem.lower_bound()
         if layout.deterministic:
             solve_deterministic(layout, problem.rewards, problem.gamma, values)
         else:
-            sweep_while_fast(problem, values)
+            sweep_outwards(problem, values)
     exact = problem.beta is None and (layout.acyclic or layout.deterministic)
     return problem.update(values) if exact else finish(problem, values)

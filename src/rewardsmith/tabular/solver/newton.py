@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rewardsmith.tabular.solver.kernels import sweep
 from rewardsmith.tabular.solver.layout import Layout
 from rewardsmith.tabular.solver.problem import Problem, Update
 
@@ -29,7 +28,7 @@ def finish(problem: Problem, values: np.ndarray, check: Callable[[Update], None]
         values = update.before + chain_values(problem.layout.chain(update.policy), gaps, problem.gamma, slack)
         if problem.beta is None and problem.gamma < 1:
             for index in range(_SWEEPS):  # these carry a change of policy further than one step
-                sweep(*problem.layout.lists, problem.rewards, problem.gamma, values, index % 2 == 0)
+                problem.layout.sweep(problem.rewards, problem.gamma, values, index % 2 == 0)
         update = problem.update(values)
         if update.residual > 0.9 * best.residual:
             slack = max(0.8 * slack, 1e-10)  # with exact steps, policy iteration cannot cycle
@@ -50,7 +49,7 @@ def chain_values(chain: Layout, rewards: np.ndarray, gamma: float, slack: float)
     def smooth(values: np.ndarray, payments: np.ndarray) -> np.ndarray:
         values = values.copy()
         for backwards in (False, True):
-            sweep(*chain.lists, payments, gamma, values, backwards)
+            chain.sweep(payments, gamma, values, backwards)
         return values
 
     size, nothing = chain.n_states + 1, np.zeros((chain.n_states, 1))

@@ -1,21 +1,38 @@
-"""Cheap iterations that settle most stochastic models, and give up soon on the rest."""
+"""Gauss-Seidel sweeps, which settle most models that drift towards an end, and give up soon on the rest."""
 
 import numpy as np
 
 from rewardsmith.tabular.solver.kernels import sweep
 from rewardsmith.tabular.solver.problem import Problem
 
-_BLOCK = 16
+_CHUNKS, _SMALLEST_CHUNK, _CHUNKS_AHEAD = 48, 512, 3
+_BLOCK, _LEAST_SHRINKAGE = 8, 3
 
 
-def sweep_while_fast(problem: Problem, values: np.ndarray) -> None:
-    """Run Gauss-Seidel value iteration on `values` for as long as each block of sweeps halves the change."""
-    layout, checkpoint = problem.layout, np.inf
+def sweep_outwards(problem: Problem, values: np.ndarray) -> None:
+    """Settle the states nearest an end first, then move on, and finish with sweeps of the whole model.
+
+    Whole sweeps alone would spend most of their time on states that are settled, or that no news has reached.
+    """
+    n_states = problem.layout.n_states
+    chunk = max(n_states // _CHUNKS, _SMALLEST_CHUNK)
+    for first in range(0, n_states, chunk):
+        stop = min(first + chunk, n_states)
+        _settle(problem, values, first, stop, min(stop + _CHUNKS_AHEAD * chunk, n_states))
+    _settle(problem, values, 0, n_states, n_states)
+
+
+def _settle(problem: Problem, values: np.ndarray, first: int, stop: int, ahead: int) -> None:
+    """Sweep from `first` to `ahead` until the states before `stop` are settled, or their changes shrink slowly."""
+    arguments = (*problem.layout.lists, problem.rewards, problem.gamma, values)
+    checkpoint = np.inf
     while True:
+        target = problem.target(problem.layout.round_off(values[first:stop]))
         for _ in range(_BLOCK):
-            change = sweep(*layout.lists, problem.rewards, problem.gamma, values, False)
-            if change <= problem.target(layout.round_off(values)):
+            change = sweep(*arguments, first, stop)
+            if change <= target:
                 return
-        if not change < checkpoint / 2:
+            sweep(*arguments, stop, ahead)
+        if not change < checkpoint / _LEAST_SHRINKAGE:
             return
         checkpoint = change

@@ -15,6 +15,10 @@ _NEARLY_ONE = 1 - 1e-8
 _TIE = 1e-9  # a loop that loses less than this share of the values on each step counts as free
 
 
+class EndlessError(RewardsmithError):
+    """An undiscounted return is infinite or undefined."""
+
+
 def solve_undiscounted(problem: Problem) -> tuple[Update, float]:
     """Return the solution and a bound on its error."""
     update = _solve_through_discount(problem)
@@ -57,7 +61,7 @@ def _refuse_endless(layout: Layout, used: np.ndarray, any_choice: bool) -> None:
     n_states, n_pairs = layout.n_states, used.size
     end = n_states + n_pairs
     pairs = np.arange(n_states, end)
-    sources = np.repeat(pairs, np.diff(layout.offsets.view(np.int64)))
+    sources = np.repeat(pairs, layout.widths)
     outcomes = np.where(layout.successors == n_states, end, layout.successors)
     edges = [np.where(used.ravel(), pairs, np.arange(n_pairs) // layout.n_actions)]
     edges.append(np.where(layout.probabilities > 0, outcomes, sources))  # a self-loop stands for no edge
@@ -66,8 +70,9 @@ def _refuse_endless(layout: Layout, used: np.ndarray, any_choice: bool) -> None:
     needed[n_states if any_choice else 0 :] = 1
     spread(starts, lists, needed, np.array([end]))
     if needed[:n_states].any():
-        raise RewardsmithError(
-            f"With gamma = 1, the episode can go on for ever from state {layout.outward(needed[:n_states] > 0).argmax()} "
-            "under a policy that does as well as any that ends it. Use a gamma below 1, mark the states that end "
-            "an episode as terminal, or give every loop a cost."
+        state = layout.outward(needed[:n_states] > 0).argmax()
+        raise EndlessError(
+            f"With gamma = 1, an episode can go on for ever from state {state}, under a policy that does as well as "
+            "any that ends it. Use a gamma below 1, mark the states that end an episode as terminal, "
+            "or give every loop a cost."
         )
