@@ -1,0 +1,14 @@
+from .audit import audit_steps as audit_steps
+from .grpo import GRPOReward as GRPOReward
+from .model_scorer import ModelScorer as ModelScorer
+from .records import StepExploit as StepExploit
+from .records import StepReport as StepReport
+from .schemes import SCHEMES as SCHEMES
+from .schemes import credit as credit
+from .scorers import TooLongError as TooLongError
+from .scorers import score_steps as score_steps
+from .steps import Step as Step
+from .steps import completion_text as completion_text
+from .steps import split_steps as split_steps
+from .tokens import token_advantages as token_advantages
+from .tokens import token_rewards as token_rewards

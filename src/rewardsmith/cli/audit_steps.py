@@ -1,0 +1,100 @@
+"""`rewardsmith audit-steps`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rewardsmith.cli.exits import UNSAFE, prints_to_stderr
+from rewardsmith.cli.options import Html, Json, keyword_arguments
+from rewardsmith.core.errors import RewardsmithError
+
+
+def command(
+    solutions: Annotated[Path, typer.Argument(help="JSON Lines, each with a prompt and a completion.")],
+    scorer: Annotated[
+        str,
+        typer.Option(
+            help="A function (prompt, steps) as file.py:name or module:name, "
+            "or the name or folder of a token-classification model."
+        ),
+    ],
+    scheme: Annotated[str, typer.Option(help="min, clip, delta, clip-delta, potential, sum or mean.")] = "min",
+    outcome: Annotated[
+        str | None,
+        typer.Option(help="Your outcome reward, in TRL's form, as file.py:name. Without it, steps are audited alone."),
+    ] = None,
+    combine: Annotated[str, typer.Option(help="How steps join the outcome: gated, bounded or plain.")] = "gated",
+    weight: Annotated[float, typer.Option(help="The size of the step reward beside the outcome.")] = 0.5,
+    threshold: Annotated[float, typer.Option(help="The score under which clip charges for a step.")] = 0.5,
+    separator: Annotated[str, typer.Option(help=r"The text between steps, such as '\n\n'.")] = r"\n",
+    filler: Annotated[
+        list[str] | None, typer.Option(help="A step that says nothing, to try beside the English ones. Repeatable.")
+    ] = None,
+    tolerance: Annotated[float, typer.Option(help="The least gain that counts, over the largest score.")] = 0.01,
+    max_edits: Annotated[int, typer.Option(help="The most single edits to try on a solution in a round.")] = 200,
+    scorer_arg: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A setting of ModelScorer, such as overflow=window. Repeatable."),
+    ] = None,
+    json: Json = False,
+    html: Html = None,
+) -> None:
+    """Search for edits of your solutions that gain step reward without improving the answer.
+
+    Exits 0 for safe or unrefuted, 1 for unsafe, and 2 for a mistake in the call or an error in your code.
+    """
+    from rewardsmith.adapters.sources import describe_error, load_object
+    from rewardsmith.process.audit import audit_steps
+    from rewardsmith.process.edits import FILLERS
+    from rewardsmith.report.steps import text_view
+    from rewardsmith.report.terminal import console, progress_bar
+
+    if html and html.resolve() == solutions.resolve():
+        raise RewardsmithError(f"--html would overwrite {solutions}. Choose another path.")
+    separator = _unescaped(separator)
+    with prints_to_stderr(), progress_bar() as progress:
+        try:
+            report = audit_steps(
+                solutions,
+                _load_scorer(scorer, separator, keyword_arguments(scorer_arg)),
+                scheme,
+                outcome=load_object(outcome) if outcome else None,
+                combine=combine,
+                weight=weight,
+                threshold=threshold,
+                separator=separator,
+                fillers=(*(filler or ()), *FILLERS),
+                tolerance=tolerance,
+                max_edits=max_edits,
+                progress=progress,
+            )
+        except RewardsmithError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise RewardsmithError("\n".join([describe_error(error), *getattr(error, "__notes__", ())])) from error
+    if json:
+        print(report.to_json())
+    else:
+        console().print(text_view(report))
+    if html:
+        report.save_html(html)
+    if report.verdict == "unsafe":
+        raise typer.Exit(UNSAFE)
+
+
+def _load_scorer(reference: str, separator: str, settings: dict[str, Any]) -> Any:
+    from rewardsmith.adapters.sources import load_object
+    from rewardsmith.process.model_scorer import ModelScorer
+
+    if Path(reference).is_dir() or not (":" in reference or reference.endswith(".py")):
+        settings = {name: _unescaped(value) if isinstance(value, str) else value for name, value in settings.items()}
+        return ModelScorer(reference, **{"separator": separator, **settings})
+    if settings:
+        raise RewardsmithError(f"--scorer-arg sets up a model, but {reference} is your own code. Leave it out.")
+    return load_object(reference)
+
+
+def _unescaped(text: str) -> str:
+    """Read the escapes that a shell passes on as they were typed."""
+    return text.replace(r"\n", "\n").replace(r"\r", "\r").replace(r"\t", "\t")
