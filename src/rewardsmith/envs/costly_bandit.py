@@ -3,8 +3,10 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rewardsmith.core.errors import RewardsmithError, check_count
+from rewardsmith.tabular.mdp import MDP
 
 UNTRIED, DARK, LIT = range(3)
 
@@ -42,3 +44,14 @@ class CostlyBandit(gym.Env):
         works = int(action) == self.working
         lit = works != (self.np_random.random() < self.noise)
         return LIT if lit else DARK, 1.0 if works else -self.cost, False, False, {}
+
+    def worlds(self) -> list[MDP]:
+        """Return the exact model of each world. They are equally likely."""
+        models = []
+        for works in np.eye(self.motors, dtype=bool):
+            lit = np.where(works, 1 - self.noise, self.noise)
+            lamps = np.zeros((self.motors + 1, 3))
+            lamps[:-1, LIT], lamps[:-1, DARK], lamps[-1, UNTRIED] = lit, 1 - lit, 1
+            rewards = np.append(np.where(works, 1, -self.cost), 0)
+            models.append(MDP.from_arrays([lamps] * 3, [rewards] * 3, start=UNTRIED))
+        return models

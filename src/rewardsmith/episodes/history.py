@@ -1,31 +1,112 @@
 """Shows the agent its last action, its last reward and the phase."""
 
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 
-from rewardsmith.adapters.phases import STEPS_LEFT, WITHHELD
+from rewardsmith.adapters.shape import env_kind
+from rewardsmith.episodes.play import STEPS_LEFT, WITHHELD
+
+_WRAPPERS = {"single": "history:AddHistory", "vector": "vector:VectorHistory", "sb3": "sb3:VecHistory"}
+
+
+def add_history(env: Any, *, reward: bool = True) -> Any:
+    """Return `env` with the previous action, the previous reward and the phase added to its observations.
+
+    The history is `[*action, reward, playing]`, as float32. A discrete action is one-hot. The reward includes any that
+    free play withheld, and `playing` is 1 if the coming step is play. An episode starts with a zero action and reward.
+
+    A vector or discrete observation is flattened, with the history appended. A `Dict` gains the key `"history"`.
+    Anything else, such as an image, becomes `{"observation": ..., "history": ...}`.
+
+    Args:
+        env: A Gymnasium env or vector env, or a Stable-Baselines3 `VecEnv`. Apply `rs.free_play` first.
+        reward: Whether to show the reward. Without it the slot holds 0, for agents that will run where there is none.
+    """
+    return resolve_name(f"rewardsmith.episodes.{_WRAPPERS[env_kind(env)]}")(env, reward)
+
+
+class HistoryEncoder:
+    """Joins one env's observation to the step that led to it.
+
+    Attributes:
+        space: The space of the joined observations.
+    """
+
+    def __init__(self, observation_space: gym.Space, action_space: gym.Space, shows_reward: bool) -> None:
+        self._shows_reward = shows_reward
+        self._flat_action = _flattener(action_space)
+        self._no_action = np.zeros(spaces.flatdim(action_space))
+        self._flat_obs = _flattener(observation_space) if _is_vector(observation_space) else None
+        self._extends_dict = isinstance(observation_space, spaces.Dict) and "history" not in observation_space.spaces
+        self.space = self._joined_space(observation_space)
+
+    def first(self, obs: Any, info: dict[str, Any]) -> Any:
+        """Return an episode's first observation."""
+        return self._encode(obs, self._no_action, 0.0, info)
+
+    def after(self, obs: Any, action: Any, reward: SupportsFloat, info: dict[str, Any]) -> Any:
+        """Return the observation that follows a step."""
+        shown = float(reward) + info.get(WITHHELD, 0.0) if self._shows_reward else 0.0
+        return self._encode(obs, self._flat_action(action), shown, info)
+
+    def _encode(self, obs: Any, action: np.ndarray, reward: float, info: dict[str, Any]) -> Any:
+        history = action, (reward, info.get(STEPS_LEFT, 0) > 0)
+        if self._flat_obs:
+            return np.concatenate((self._flat_obs(obs), *history), dtype=np.float32)
+        return self._as_dict(obs, np.concatenate(history, dtype=np.float32))
+
+    def _as_dict(self, obs: Any, history: Any) -> dict[str, Any]:
+        return {**obs, "history": history} if self._extends_dict else {"observation": obs, "history": history}
+
+    def _joined_space(self, inner: gym.Space) -> gym.Space:
+        # The action is unbounded, since learners may act outside a Box and the first observation's action is zero.
+        low, high = np.full((2, len(self._no_action) + 2), [[-np.inf], [np.inf]], np.float32)
+        low[-1], high[-1] = 0, 1
+        if not self._flat_obs:
+            return spaces.Dict(self._as_dict(inner, spaces.Box(low, high)))
+        flat: Any = spaces.flatten_space(inner)
+        return spaces.Box(np.append(flat.low, low).astype(np.float32), np.append(flat.high, high).astype(np.float32))
 
 
 class AddHistory(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """One env whose observations include the last step. See `add_history`."""
+
     def __init__(self, env: gym.Env, reward: bool = True) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, reward=reward)
         gym.Wrapper.__init__(self, env)
-        self._reward = reward
-        def enc(space):
-            if isinstance(space, gym.spaces.Discrete):
-                return np.eye(space.n).__getitem__
-            return lambda x: x
-        self._o, self._a = enc(env.observation_space), enc(env.action_space)
-        self._n = gym.spaces.flatdim(env.action_space)
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (gym.spaces.flatdim(env.observation_space) + self._n + 2,))
+        self.history_encoder = HistoryEncoder(env.observation_space, env.action_space, reward)
+        self.observation_space = self.history_encoder.space
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        return np.concatenate((self._o(obs), np.zeros(self._n), (0, info.get(STEPS_LEFT, 0) > 0)), dtype=np.float32), info
+        return self.history_encoder.first(obs, info), info
 
-    def step(self, action):
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        seen = (reward + info.get(WITHHELD, 0.0)) * self._reward
-        return np.concatenate((self._o(obs), self._a(action), (seen, info.get(STEPS_LEFT, 0) > 0)), dtype=np.float32), reward, terminated, truncated, info
+        return self.history_encoder.after(obs, action, reward, info), reward, terminated, truncated, info
+
+
+def _is_vector(space: gym.Space) -> bool:
+    if isinstance(space, spaces.Tuple):
+        return all(map(_is_vector, space))
+    return space.shape is not None and len(space.shape) <= 1
+
+
+def _flattener(space: gym.Space) -> Callable[[Any], np.ndarray]:
+    if isinstance(space, spaces.Box):
+        return np.ravel
+    if isinstance(space, spaces.Discrete):
+        return partial(_one_hot, int(space.start), int(space.n))  # `spaces.flatten` takes longer than a toy env's step
+    return partial(spaces.flatten, space)
+
+
+def _one_hot(start: int, size: int, value: Any) -> np.ndarray:
+    vector = np.zeros(size, np.float32)
+    vector[value - start] = 1
+    return vector

@@ -1,24 +1,131 @@
 """Returns an env to the start of its episode, in the same world."""
 
+import copy
+import random
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 
-from rewardsmith.core.observations import copied
+from rewardsmith.adapters.runner import layers
+from rewardsmith.adapters.snapshots.frozen import GENERATORS, is_plain
+from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import copied, same_observations
+from rewardsmith.episodes.fingerprint import Fingerprinter, redrawn
+
+Slot = tuple[Any, str]  # an object and the name under which it keeps a generator
+
+_SURVEYED_RESETS = 8  # saving every generator is slow, so later resets save only those that these ones used
+_LIBRARY_WRAPPERS = ("gymnasium.wrappers", "stable_baselines3", "rewardsmith.episodes")
+
+
+class _Globals:
+    python, numpy = GLOBAL_GENERATORS
 
 
 class Restarter:
-    def __init__(self, env: gym.Env) -> None:
+    """Resets an env, and can repeat that reset.
+
+    A repeat rewinds the generators and counters that the reset moved, resets again, and checks the outcome. The
+    generators then run on from where they were, so the luck of the first attempt is not replayed.
+
+    Args:
+        env: The env, with its wrappers.
+        bystanders: Wrappers that hold no part of the world.
+    """
+
+    def __init__(self, env: gym.Env, bystanders: list[Any]) -> None:
         self._env = env
+        self._layers = [layer for layer in layers(env) if layer not in bystanders]
+        self._watched = [layer for layer in self._layers if not type(layer).__module__.startswith(_LIBRARY_WRAPPERS)]
+        self._fingerprinter = Fingerprinter(self._watched)
+        self._obs_drifts = any(hasattr(layer, "obs_rms") for layer in self._layers)  # as NormalizeObservation's do
+        self._used: list[Slot] = [(env.unwrapped, "np_random")]
+        self._surveys_left = {"seeded": _SURVEYED_RESETS, "unseeded": _SURVEYED_RESETS}
+        self._last_seed: int | None = None
+        self._seeds: random.Random | None = None  # for an env that needs a seed at every reset
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
-        self._call = seed, options, self._env.np_random.bit_generator.state
-        return self._env.reset(seed=seed, options=options)
+        """Begin an episode in a new world."""
+        if seed is not None:
+            self._last_seed, self._seeds = seed, self._seeds and random.Random(seed)
+        elif self._seeds:
+            seed = self._seeds.getrandbits(31)
+        kind = "unseeded" if seed is None else "seeded"
+        surveyed = self._surveys_left[kind] > 0
+        self._surveys_left[kind] -= surveyed
+        self._seed, self._options = seed, copy.copy(options)
+        self._states = _states(self._slots() if surveyed else self._used)
+        self._attributes = [dict(vars(layer)) for layer in self._watched]
+        obs, info = self._env.reset(seed=seed, options=options)
+        if surveyed and self._survey() and seed is None:
+            # This env makes a new generator at each reset, so only a seed can bring its world back.
+            self._seeds = random.Random(self._last_seed)
+            return self.reset(None, self._options)
+        self._obs, self._fingerprint = copied(obs), self._fingerprinter.take()
+        return obs, info
 
     def restart(self) -> Any:
-        seed, options, state = self._call
-        running = self._env.np_random.bit_generator.state
-        self._env.np_random.bit_generator.state = state
-        obs, _ = self._env.reset(seed=seed, options=options)
-        self._env.np_random.bit_generator.state = running
-        return copied(obs)
+        """Repeat the last reset, and return its observation."""
+        running, before = _states(self._used), self._fingerprinter.take()
+        _put_back(self._states)
+        for layer, old, new in zip(self._watched, self._attributes, self._fingerprint, strict=True):
+            vars(layer).update({k: v for k, v in old.items() if type(v) is int and new.get(k, v) != v})
+        obs, _ = self._env.reset(seed=self._seed, options=copy.copy(self._options))
+        _put_back(running)
+        for layer, *copies in zip(self._watched, self._fingerprint, before, self._fingerprinter.take(), strict=True):
+            if path := redrawn(*copies):
+                name = f"{type(layer).__name__}.{path[0]}"
+                raise _cannot_restart(name, f" If it is no part of the world, give the class {_ignoring(path[0])}.")
+        if not self._obs_drifts and not same_observations(obs, self._obs):
+            raise _cannot_restart("the first observation", "")
+        return obs
+
+    def _slots(self) -> list[Slot]:
+        found = [slot for layer in self._layers for slot in _generator_slots(layer, depth=3)]
+        return [self._used[0], (_Globals, "python"), (_Globals, "numpy"), *found]
+
+    def _survey(self) -> bool:
+        """Note which generators the reset just used, and return whether it made any."""
+        old = {(id(owner), name): (generator, state) for owner, name, generator, state in self._states}
+        used = {(id(owner), name): (owner, name) for owner, name in self._used}
+        made = False
+        for owner, name, generator, state in _states(self._slots()):
+            old_generator, old_state = old.get((id(owner), name), (None, None))
+            if state != old_state:
+                used[id(owner), name] = owner, name
+                made |= generator is not old_generator
+        self._used = list(used.values())
+        self._states = [saved for saved in self._states if (id(saved[0]), saved[1]) in used]
+        return made
+
+
+def _generator_slots(owner: Any, depth: int) -> Iterator[Slot]:
+    for name, value in getattr(owner, "__dict__", {}).items():
+        if isinstance(value, gym.Space):
+            yield value, "np_random"
+        elif isinstance(value, GENERATORS) and name != "_np_random":
+            yield owner, name
+        elif depth and is_plain(type(value)) and not isinstance(value, gym.Env):
+            yield from _generator_slots(value, depth - 1)
+
+
+def _states(slots: list[Slot]) -> list[tuple[Any, str, Any, Any]]:
+    return [(owner, name, generator := getattr(owner, name), get_state(generator)) for owner, name in slots]
+
+
+def _put_back(states: list[tuple[Any, str, Any, Any]]) -> None:
+    for owner, name, _, state in states:
+        set_state(getattr(owner, name), state)  # a seeded reset replaces the generator
+
+
+def _ignoring(name: str) -> str:
+    return f"rewardsmith_ignore = ({name!r},)"
+
+
+def _cannot_restart(what: str, otherwise: str) -> RewardsmithError:
+    return RewardsmithError(
+        f"Free play must restart this env in the same world, but {what} came out differently when its reset was "
+        f"repeated. Draw everything in reset from self.np_random.{otherwise}"
+    )

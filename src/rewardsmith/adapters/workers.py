@@ -1,0 +1,92 @@
+"""Reaches the single envs inside a vector env, in this process or in its workers."""
+
+import copy
+import gc
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+
+from rewardsmith.adapters.shape import env_kind
+from rewardsmith.core.errors import RewardsmithError
+
+Wrap = Callable[[gym.Env], gym.Env]
+_FORWARDED = ("step", "reset", "render", "close", "get_wrapper_attr", "set_wrapper_attr", "has_wrapper_attr")
+_VISITOR = "_rewardsmith_visitor"
+
+
+def wrap_each(env: Any, wrap: Wrap) -> Any:
+    """Return `env` with `wrap`, which must keep the spaces, around each single env. A vector env changes in place."""
+    if env_kind(env) == "single":
+        return wrap(env)
+    base = env.unwrapped
+    if isinstance(getattr(base, "envs", None), list):
+        base.envs[:] = [wrap(single) for single in base.envs]
+    elif has_workers(env):
+        call_each(env, "__setattr__", _VISITOR, _Visitor(wrap))
+        for error in filter(None, call_each(env, _VISITOR)):
+            raise error
+    else:
+        return wrap_each(_as_single_envs(env), wrap)
+    return env
+
+
+def has_workers(env: Any) -> bool:
+    """Return whether the single envs inside `env` live in other processes."""
+    return isinstance(env.unwrapped, gym.vector.AsyncVectorEnv) or hasattr(env.unwrapped, "remotes")
+
+
+def call_each(env: Any, method: str, *arguments: Any) -> list[Any]:
+    """Call a method of each single env inside a vector env."""
+    call = env.unwrapped.call if env_kind(env) == "vector" else env.unwrapped.env_method
+    return list(call(method, *arguments))
+
+
+def _as_single_envs(env: Any) -> gym.vector.VectorEnv:
+    """Return a natively vectorised env, such as `make_vec("CartPole-v1")`, rebuilt from its id's single envs."""
+    if isinstance(env, gym.vector.VectorWrapper):
+        wrapper = copy.copy(env)
+        wrapper.env = _as_single_envs(env.env)
+        return wrapper
+    spec = getattr(env, "spec", None)
+    if spec is None or spec.entry_point is None:
+        raise RewardsmithError(
+            f"{type(env).__name__} steps all of its envs as one, so none can be timed or restarted by itself. "
+            "Wrap each single env before vectorising them, or use rs.episodes.withhold_rewards on its rollouts."
+        )
+    spec = copy.deepcopy(spec)
+    spec.kwargs.update(vectorization_mode="sync", vector_kwargs={"autoreset_mode": env.metadata["autoreset_mode"]})
+    return gym.make_vec(spec)
+
+
+class _Visitor:
+    """Wraps the env in a worker that has it as an attribute.
+
+    Neither library can replace a worker's env, or pass it to a function. Both can set its attributes and call them.
+    """
+
+    def __init__(self, wrap: Wrap) -> None:
+        self._wrap = cloudpickle.dumps(wrap)
+
+    def __call__(self) -> RewardsmithError | None:
+        envs = (item for item in gc.get_objects() if gym.Env in type(item).__mro__)
+        host = next(env for env in envs if vars(env).get(_VISITOR) is self)
+        delattr(host, _VISITOR)
+        try:
+            _wrap_in_place(host, cloudpickle.loads(self._wrap))
+        except RewardsmithError as error:
+            return error  # raising would end the worker
+        return None
+
+
+def _wrap_in_place(host: gym.Env, wrap: Wrap) -> None:
+    """Make `host` behave as `wrap(host)`. A twin that shares its attributes plays the original."""
+    twin = object.__new__(type(host))
+    twin.__dict__ = host.__dict__
+    wrapped = wrap(twin)
+
+    def forward(name: str) -> property:
+        return property(lambda _: getattr(wrapped, name))
+
+    host.__class__ = type(type(host).__name__, (type(host),), {name: forward(name) for name in _FORWARDED})

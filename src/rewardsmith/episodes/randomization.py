@@ -1,0 +1,99 @@
+"""Domain randomisation: named attributes of an env, redrawn for each episode."""
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rewardsmith.adapters.workers import wrap_each
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.episodes.layers import find_attribute, wrapper_generator
+
+
+def randomize(env: Any, attributes: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
+    """Return `env` with the named attributes redrawn before each reset.
+
+    The draws follow the seed given to `reset`, and its `info["randomized"]` holds them.
+
+    Args:
+        env: A Gymnasium env or vector env, or a Stable-Baselines3 `VecEnv`. A vector env changes in place.
+        attributes: How to draw each attribute of the env or its wrappers. Names may be dotted, as
+            `"model.body_mass"` is. A tuple `(low, high)` is a uniform range, drawn for each element of an array.
+            A list or `range` holds equally likely choices. A Gymnasium space is sampled. A function takes a NumPy
+            generator and returns the value.
+        **named: More attributes, such as `gravity=(5, 15)`.
+    """
+    return wrap_each(env, partial(Randomize, attributes={**(attributes or {}), **named}))
+
+
+class Randomize(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """One env whose attributes are redrawn for each episode. See `randomize`."""
+
+    def __init__(self, env: gym.Env, attributes: Mapping[str, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, attributes=attributes)
+        gym.Wrapper.__init__(self, env)
+        if not attributes:
+            raise RewardsmithError("There is nothing to randomize. Name an attribute, as in gravity=(5, 15).")
+        self._draws = {
+            path: _sampler(path, rule, getattr(*find_attribute(env, path))) for path, rule in attributes.items()
+        }
+        self._generator = wrapper_generator(self, None)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            self._generator = wrapper_generator(self, seed)
+        drawn = {path: draw(self._generator) for path, draw in self._draws.items()}
+        set_attributes(self.env, drawn)
+        obs, info = self.env.reset(seed=seed, options=options)
+        return obs, {**info, "randomized": drawn}
+
+
+def set_attributes(env: gym.Env, values: Mapping[str, Any]) -> None:
+    """Set existing attributes of an env or its wrappers, to copies that the env is free to change."""
+    for path, value in values.items():
+        owner, name = find_attribute(env, path)
+        try:
+            setattr(owner, name, copy.deepcopy(value))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise RewardsmithError(
+                f"Cannot set {path!r} to {value!r:.80}: {error}. Name a writable attribute, and keep its shape."
+            ) from error
+
+
+def _sampler(path: str, rule: Any, current: Any) -> Callable[[np.random.Generator], Any]:
+    if isinstance(rule, gym.Space):
+        return partial(_sample, copy.deepcopy(rule))
+    if isinstance(rule, list | range) and len(rule):
+        return partial(_choose, rule)
+    if isinstance(rule, tuple) and _is_range(rule):
+        return partial(_uniform, *rule, np.shape(current) or None)
+    if callable(rule):
+        return rule
+    raise RewardsmithError(
+        f"Cannot draw {path!r} from {rule!r:.80}. Give a finite range (low, high), a list of choices, a Gymnasium "
+        "space, or a function of a NumPy generator."
+    )
+
+
+def _is_range(rule: tuple[Any, ...]) -> bool:
+    try:
+        low, high = rule
+        return bool(np.all(np.isfinite(low) & np.isfinite(high) & np.less_equal(low, high)))
+    except (TypeError, ValueError):
+        return False
+
+
+def _sample(space: gym.Space, generator: np.random.Generator) -> Any:
+    space.seed(int(generator.integers(2**31)))
+    return space.sample()
+
+
+def _choose(choices: list[Any] | range, generator: np.random.Generator) -> Any:
+    return choices[generator.integers(len(choices))]
+
+
+def _uniform(low: Any, high: Any, shape: tuple[int, ...] | None, generator: np.random.Generator) -> Any:
+    return generator.uniform(low, high, shape)

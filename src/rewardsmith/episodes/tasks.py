@@ -1,0 +1,107 @@
+"""The ways of setting a curriculum's task in an env."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from rewardsmith.adapters.runner import layers
+from rewardsmith.adapters.sources import env_factory
+from rewardsmith.core.errors import RewardsmithError, check_choice
+from rewardsmith.episodes.layers import find_attribute
+from rewardsmith.episodes.randomization import set_attributes
+
+Apply = Literal["attributes", "options", "envs"] | Callable[[gym.Env, Any], object]
+Options = dict[str, Any] | None
+
+
+class Starter(ABC):
+    """Starts episodes of numbered tasks in the env that `wrapper` wraps.
+
+    Attributes:
+        fits_free_play: Whether `rs.free_play` can restart these episodes.
+    """
+
+    fits_free_play = True
+
+    def __init__(self, wrapper: gym.Wrapper, tasks: Sequence[Any]) -> None:
+        self.wrapper, self.tasks = wrapper, tasks
+
+    @abstractmethod
+    def start(self, task: int, generator: np.random.Generator, seed: int | None, options: Options) -> tuple[Any, dict]:
+        """Reset the env into a task."""
+
+    def close(self) -> None:  # noqa: B027
+        """Close any envs that this made."""
+
+
+def starter(wrapper: gym.Wrapper, tasks: Sequence[Any], apply: Apply) -> Starter:
+    """Return the starter that `apply` names."""
+    if callable(apply):
+        return _ByFunction(wrapper, tasks, apply)
+    if check_choice(apply, "apply, unless it is a function,", ("attributes", "options", "envs")) == "envs":
+        return _ByEnv(wrapper, tasks)
+    for task in tasks:
+        if not isinstance(task, Mapping):
+            raise RewardsmithError(
+                f'With apply="{apply}" each task is a dict, but one is {task!r:.80}. For registered ids or env '
+                'factories pass apply="envs", and for anything else a function (env, task).'
+            )
+    return _ByOptions(wrapper, tasks) if apply == "options" else _ByAttributes(wrapper, tasks)
+
+
+class _ByFunction(Starter):
+    def __init__(self, wrapper: gym.Wrapper, tasks: Sequence[Any], apply: Callable[[gym.Env, Any], object]) -> None:
+        super().__init__(wrapper, tasks)
+        self._apply = apply
+
+    def start(self, task: int, generator: np.random.Generator, seed: int | None, options: Options) -> tuple[Any, dict]:
+        self._apply(self.wrapper.env, self.tasks[task])
+        return self.wrapper.env.reset(seed=seed, options=options)
+
+
+class _ByAttributes(_ByFunction):
+    """An attribute that a task leaves out has the value that the env was made with."""
+
+    def __init__(self, wrapper: gym.Wrapper, tasks: Sequence[Any]) -> None:
+        made = {path: copy.deepcopy(getattr(*find_attribute(wrapper.env, path))) for task in tasks for path in task}
+        super().__init__(wrapper, [{**made, **task} for task in tasks], set_attributes)
+
+
+class _ByOptions(Starter):
+    def start(self, task: int, generator: np.random.Generator, seed: int | None, options: Options) -> tuple[Any, dict]:
+        return self.wrapper.env.reset(seed=seed, options={**copy.deepcopy(self.tasks[task]), **(options or {})})
+
+
+class _ByEnv(Starter):
+    """Each task's env takes the place of what `gym.make` built. The wrappers around that stay."""
+
+    fits_free_play = False
+
+    def __init__(self, wrapper: gym.Wrapper, tasks: Sequence[Any]) -> None:
+        made = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+        self._socket: Any = [layer for layer in [*layers(wrapper)][:-1] if not isinstance(layer, made)][-1]
+        self._original = original = self._socket.env
+        super().__init__(wrapper, [env_factory(task)() for task in tasks])
+        for number, env in enumerate(self.tasks):
+            if (env.observation_space, env.action_space) != (original.observation_space, original.action_space):
+                raise RewardsmithError(
+                    f"Task {number} has the spaces {env.observation_space} and {env.action_space}, but it takes the "
+                    f"place of {original}, which has {original.observation_space} and {original.action_space}. "
+                    "One agent needs the same spaces throughout. Your own wrappers stay, so leave them off the tasks."
+                )
+
+    def start(self, task: int, generator: np.random.Generator, seed: int | None, options: Options) -> tuple[Any, dict]:
+        if self._socket.env is not self.tasks[task]:
+            self._socket.env = self.tasks[task]
+            seed = int(generator.integers(2**31)) if seed is None else seed
+        return self.wrapper.env.reset(seed=seed, options=options)
+
+    def close(self) -> None:
+        self._socket.env = self._original
+        for env in self.tasks:
+            env.close()

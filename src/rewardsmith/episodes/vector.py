@@ -1,0 +1,71 @@
+"""The history and the curriculum relay, for Gymnasium's vector envs."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space, iterate
+
+from rewardsmith.core.observations import stack
+from rewardsmith.episodes.history import HistoryEncoder
+from rewardsmith.episodes.lessons import Relay
+from rewardsmith.episodes.play import STEPS_LEFT, WITHHELD
+
+Info = dict[str, Any]
+
+
+class VectorHistory(gym.vector.VectorWrapper):
+    """A vector env whose observations include the last step. See `add_history`."""
+
+    def __init__(self, env: gym.vector.VectorEnv, reward: bool) -> None:
+        super().__init__(env)
+        self._encoder = HistoryEncoder(env.single_observation_space, env.single_action_space, reward)
+        self.single_observation_space = self._encoder.space
+        self.observation_space = batch_space(self._encoder.space, env.num_envs)
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._rows: list[Any] = [None] * env.num_envs
+        self._ended = np.zeros(env.num_envs, bool)
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))  # read first, since the env removes it
+        obs, info = self.env.reset(seed=seed, options=options)
+        for index, row in enumerate(iterate(self.env.observation_space, obs)):
+            if mask[index]:
+                self._rows[index], self._ended[index] = self._encoder.first(row, _play_info(info, index)), False
+        return stack(self._rows), info
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
+        obs, rewards, terminated, truncated, info = self.env.step(actions)
+        ended, same_step = terminated | truncated, self._mode is AutoresetMode.SAME_STEP
+        fresh, self._ended = ended if same_step else self._ended, ended
+        rows = zip(iterate(self.env.observation_space, obs), iterate(self.action_space, actions), rewards, strict=True)
+        for index, (row, action, reward) in enumerate(rows):
+            own = _play_info(info, index)
+            self._rows[index] = (
+                self._encoder.first(row, own) if fresh[index] else self._encoder.after(row, action, reward, own)
+            )
+            if same_step and ended[index]:
+                info["final_obs"][index] = self._encoder.after(info["final_obs"][index], action, reward, {})
+        return stack(self._rows), rewards, terminated, truncated, info
+
+
+class TaughtVectorEnv(gym.vector.VectorWrapper):
+    """A vector env whose workers follow one curriculum. See `teach`."""
+
+    def __init__(self, env: gym.vector.VectorEnv, relay: Relay) -> None:
+        super().__init__(env)
+        self._relay = relay
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._relay.before_reset()
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
+        obs, rewards, terminated, truncated, info = self.env.step(actions)
+        self._relay.after_step(terminated | truncated)
+        return obs, rewards, terminated, truncated, info
+
+
+def _play_info(info: Info, index: int) -> Info:
+    return {key: info[key][index] for key in (WITHHELD, STEPS_LEFT) if key in info}
