@@ -3,7 +3,7 @@
     python benchmarks/shaping.py
 
 Each env replays recorded CartPole steps, with CartPole's episode ends, so that the env's own cost hides nothing.
-The peers are Gymnasium's `TransformReward`, which only rescales, and a hand-written wrapper around each sub-env.
+A bare hand-written wrapper shows the floor.
 """
 
 import itertools
@@ -82,7 +82,11 @@ def best_microseconds(*loops):
 
 def report(label, env, wrap, actions, function):
     plain, wrapped = best_microseconds(stepping(env, actions, function), stepping(wrap(env), actions))
-    print(f"{label:<58}{wrapped - plain:8.2f}")
+    print(f"{label:<36}{wrapped - plain:8.2f}")
+
+
+def unbatched(env):
+    return rs.shape(env, rs.Potential(phi, gamma=GAMMA))
 
 
 def batched(env):
@@ -91,10 +95,10 @@ def batched(env):
 
 def main():
     rng = np.random.default_rng(0)
-    print(f"{'microseconds added to a step':<58}")
+    print("Microseconds added to a step")
     actions = rng.integers(2, size=STEPS).tolist()
     env = replay(gym.Wrapper, gym.make("CartPole-v1"), actions)
-    report("1 env, Potential", env, lambda env: rs.shape(env, rs.Potential(phi, gamma=GAMMA)), actions, phi)
+    report("1 env, Potential", env, unbatched, actions, phi)
     report("1 env, Potential, batched", env, batched, actions, phi)
     report("1 env, Bonus", env, lambda env: rs.shape(env, lambda obs, action, next_obs: obs[2]), actions, phi)
     refund = rs.Refund(lambda obs, action, next_obs: obs[2], gamma=GAMMA)
@@ -105,6 +109,8 @@ def main():
         env = replay(gym.vector.VectorWrapper, gym.make_vec("CartPole-v1", envs), actions)
         report(f"{envs} envs, NEXT_STEP, batched", env, batched, actions, batched_phi)
     actions = rng.integers(2, size=(STEPS, 64))
+    env = replay(gym.vector.VectorWrapper, gym.make_vec("CartPole-v1", 64), actions)
+    report("64 envs, NEXT_STEP, one at a time", env, unbatched, actions, lambda obs: list(map(phi, obs)))
     env = gym.make_vec("CartPole-v1", 64, "sync", {"autoreset_mode": AutoresetMode.SAME_STEP})
     report("64 envs, SAME_STEP, batched", replay(gym.vector.VectorWrapper, env, actions), batched, actions, batched_phi)
     env = replay(VecEnvWrapper, make_vec_env("CartPole-v1", 64), actions)

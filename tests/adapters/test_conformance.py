@@ -62,12 +62,13 @@ POTENTIALS = {
 }
 REFUNDS = {
     "grm": lambda: rs.Refund(bonus, GAMMA, time_limit="end"),
-    "grm, delay 1": lambda: rs.Refund(bonus, GAMMA, delay=1, time_limit="end"),
+    "grm, delay 3": lambda: rs.Refund(bonus, GAMMA, delay=3, time_limit="end"),
     "pbim": lambda: rs.Refund(bonus, GAMMA, delay="end"),
     "schedule": lambda: rs.Refund(rs.Bonus(bonus, weight=Linear(2, 0.1, 100)), GAMMA, time_limit="end"),
     "lifelong": lambda: rs.Refund(Lifelong(), GAMMA, time_limit="end"),
     "product": lambda: rs.Refund(Lifelong() * rs.Potential(phi, 0.5), GAMMA, time_limit="end"),
 }
+CURIOSITY = ["Counts", "Recency", "RND", "ICM", "RIDE", "E3B", "RE3", "NovelD", "NGU", "PseudoCounts", "Disagreement"]
 every_adapter = pytest.mark.parametrize("run", ADAPTERS.values(), ids=ADAPTERS)
 
 
@@ -123,6 +124,14 @@ def test_potentials_that_change_telescope(run, weight):
 @pytest.mark.parametrize("name", REFUNDS)
 def test_refunds_sum_to_zero(run, name):
     episodes = episodes_of(run, REFUNDS[name]())
+    assert_telescopes(episodes, lambda positions: 0, "end")
+    assert any(any(episode.bonuses) for episode in episodes)
+
+
+@pytest.mark.parametrize("adapter", ["single", "next step", "same step", "disabled", "sb3"])
+@pytest.mark.parametrize("name", CURIOSITY)
+def test_refunded_curiosity_sums_to_zero(adapter, name):
+    episodes = ADAPTERS[adapter](rs.Refund(getattr(rs, name)(), GAMMA, time_limit="end"), seed=0, steps=12)
     assert_telescopes(episodes, lambda positions: 0, "end")
     assert any(any(episode.bonuses) for episode in episodes)
 

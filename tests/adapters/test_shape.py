@@ -229,6 +229,16 @@ def test_a_rewound_env_scores_from_where_it_paused():
     assert env.step(1)[1] == start[0]
 
 
+def test_a_vector_env_that_hides_final_observations_is_refused():
+    env = SyncVectorEnv([Walk])
+    env.metadata["autoreset_mode"] = AutoresetMode.SAME_STEP
+    env = rs.shape(env, bonus)
+    env.reset(seed=0)
+    with pytest.raises(rs.RewardsmithError, match="final_obs"):
+        for _ in range(9):
+            env.step([0])
+
+
 def test_shaping_loads_no_extra():
     code = (
         "import sys, gymnasium as gym, rewardsmith as rs;"

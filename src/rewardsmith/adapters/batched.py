@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.reporting import reset_needed
+from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import copied, map_leaves, stack, take
 from rewardsmith.core.transitions import Transitions
 from rewardsmith.terms.shaper import Shaper
@@ -49,18 +50,34 @@ class Stream:
         if envs is None:
             batch = Transitions(obs, actions, self.obs, rewards, terminated, truncated, self.envs, infos(self.envs))
             return self.shaper.step(batch)
-        bonuses = {name: np.zeros(len(self.envs)) for name in self.shaper.terms}
-        if len(envs):
-            left = take(obs, envs) if self._reads_obs else None
-            outcome = rewards[envs], terminated[envs], truncated[envs]
-            batch = Transitions(left, take(actions, envs), take(self.obs, envs), *outcome, envs, infos(envs))
-            for name, bonus in self.shaper.step(batch).items():
-                bonuses[name][envs] = bonus
+        if len(envs) == 0:
+            return {name: np.zeros(len(self.envs)) for name in self.shaper.terms}
+        left = take(obs, envs) if self._reads_obs else None
+        outcome = rewards[envs], terminated[envs], truncated[envs]
+        batch = Transitions(left, take(actions, envs), take(self.obs, envs), *outcome, envs, infos(envs))
+        bonuses = self.shaper.step(batch)
+        for name, bonus in bonuses.items():
+            bonuses[name] = np.zeros(len(self.envs))
+            bonuses[name][envs] = bonus
         return bonuses
+
+
+def final_field(info: Mapping[str, Any], key: str) -> Any:
+    """Return the entry of `info` in which an env that has already reset keeps its final observation."""
+    if key not in info:
+        raise RewardsmithError(
+            f"An episode ended, but the env reset without leaving its last observation in info[{key!r}]. "
+            "Add it there, or apply rs.shape to each env before vectorising them."
+        )
+    return info[key]
 
 
 def with_final_rows(obs: Any, envs: np.ndarray, finals: Sequence[Any]) -> Any:
     """Return a copy of the batch `obs` in which `envs`, which have already reset, show their final observations."""
     batch = copied(obs)
-    map_leaves(lambda leaf, rows: setitem(leaf, envs, rows), batch, stack(finals))
+    if isinstance(batch, np.ndarray):
+        for env, final in zip(envs.tolist(), finals, strict=True):
+            batch[env] = final
+    else:
+        map_leaves(lambda leaf, rows: setitem(leaf, envs, rows), batch, stack(finals))
     return batch

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rewardsmith.adapters.batched import Stream, with_final_rows
+from rewardsmith.adapters.batched import Stream, final_field, with_final_rows
 from rewardsmith.adapters.reporting import UNSCORED
 from rewardsmith.core.observations import same_observations, stack, take
 from rewardsmith.core.term import Term
@@ -23,7 +23,8 @@ class ShapedVectorEnv(gym.vector.VectorWrapper):
         super().__init__(env)
         self._stream = Stream(terms, env.single_observation_space, env.single_action_space, env.num_envs)
         self.shaper = self._stream.shaper
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._next_step, self._same_step = mode is AutoresetMode.NEXT_STEP, mode is AutoresetMode.SAME_STEP
         self._filler = np.zeros(env.num_envs, bool)  # the envs whose next step only resets them
 
     @property
@@ -45,17 +46,18 @@ class ShapedVectorEnv(gym.vector.VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         obs, rewards, terminated, truncated, info = self.env.step(actions)
+        terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
         stream, task = self._stream, np.array(rewards, np.float64)
         actions = _as_batch(stream.action_space, actions)
         next_obs = shown = _as_batch(stream.observation_space, obs)
         real, done = ~self._filler, terminated | truncated
-        restarted = (done if self._mode is AutoresetMode.SAME_STEP else self._filler).nonzero()[0]
+        restarted = (done if self._same_step else self._filler).nonzero()[0]
         envs = None
-        if self._mode is AutoresetMode.NEXT_STEP:
+        if self._next_step:
             self._filler = done
             envs = real.nonzero()[0] if len(restarted) else None
         elif len(restarted):
-            next_obs = with_final_rows(shown, restarted, list(info["final_obs"][restarted]))
+            next_obs = with_final_rows(shown, restarted, list(final_field(info, "final_obs")[restarted]))
         if UNSCORED in info:
             envs = np.flatnonzero(real & (done | ~info[UNSCORED].astype(bool)))
         bonuses = stream.step(actions, next_obs, task, terminated, truncated, partial(_RowInfos, info), envs)
@@ -88,7 +90,8 @@ def _with_rewards(info: Info, task: np.ndarray, bonuses: Mapping[str, np.ndarray
     info = {**info}
     if "final_info" in info:
         ended, final = info["_final_info"], info["final_info"]
-        info["final_info"] = _with_rewards(final, task * ended, {k: v * ended for k, v in bonuses.items()}, ended)
+        share = ended.astype(np.float64)  # other rows hold zero, as in any vector info
+        info["final_info"] = _with_rewards(final, task * share, {k: v * share for k, v in bonuses.items()}, ended)
         if "reward_terms" in final:  # the sub-envs are shaped too, and those that ended reported only here
             inner: Info = {"task_reward": 0.0, "reward_terms": {}} | info
             info["task_reward"] = np.where(ended, final["task_reward"], inner["task_reward"])

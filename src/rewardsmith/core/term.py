@@ -137,10 +137,11 @@ class Term(ABC):
             raise self._bad_output(f"{values!r:.80}", shape)
         if array.shape != shape:
             raise self._bad_output(f"an array of shape {array.shape}", shape)
+        array = array.astype(np.float64, copy=False)
         finite = np.isfinite(array)
-        if b"\0" in finite.tobytes():  # several times quicker than `all` on small arrays
+        if 0 in finite.tobytes():  # several times quicker than `all` on small arrays
             raise self._bad_output(str(array[~finite][0]), shape)
-        return array.astype(np.float64, copy=False)
+        return array
 
     def _bad_output(self, found: str, shape: tuple[int, ...]) -> RewardsmithError:
         wanted = f"one finite number a row, in shape {shape}" if shape else "one finite number"

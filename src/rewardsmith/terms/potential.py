@@ -109,7 +109,12 @@ class Potential(FunctionTerm):
         return values if self.scale == 1 and not self.offset else self.scale * values + self.offset
 
     def _difference(self, left: Any, arrived: Any, terminated: Any, truncated: Any) -> Any:
-        return self.gamma * arrived * (ended(terminated, truncated, self.time_limit) ^ True) - left
+        future, over = self.gamma * arrived, ended(terminated, truncated, self.time_limit)
+        if isinstance(future, np.ndarray):
+            future[over] = 0
+        elif over:
+            future = 0.0
+        return future - left
 
 
 def ended(terminated: Any, truncated: Any, time_limit: str | None) -> Any:

@@ -20,6 +20,7 @@ class Refund(Term):
     """Pays a term's bonus now and takes it back later with interest, so that its discounted sum is zero.
 
     This makes any bonus policy-invariant, curiosity included: it is shaping whose potential is minus the debt.
+    A learner does not observe that debt, so the longer the delay, the more the bonus can mislead it.
 
     Args:
         term: The term, or bonus function, to pay back. Put any weight or schedule on it.
@@ -39,7 +40,7 @@ class Refund(Term):
         term: Term | Callable[..., Any],
         gamma: float | None = None,
         *,
-        delay: int | Literal["end"] = 3,
+        delay: int | Literal["end"] = 1,
         time_limit: str | None = None,
         name: str | None = None,
     ) -> None:
@@ -53,7 +54,7 @@ class Refund(Term):
         if self.delay == "end" and self.time_limit != "end":
             raise RewardsmithError(
                 'With delay="end" and time_limit="bootstrap", an episode that times out would never repay. '
-                "Give a delay in steps, such as 3."
+                "Give a delay in steps, such as 1."
             )
         if self.delay != "end" and (self.delay > _MAX_DELAY or self.gamma**self.delay < 1 / _MAX_INTEREST):
             raise RewardsmithError(
@@ -104,6 +105,6 @@ class Refund(Term):
         if self.delay == "end" and np.abs(carried).max() > _MAX_DEBT:
             raise RewardsmithError(
                 f'The debt of the term {self.name!r} has grown past {_MAX_DEBT:.0e}: with delay="end" it grows '
-                "like gamma ** -steps. Give a delay in steps, such as 3."
+                "like gamma ** -steps. Give a delay in steps, such as 1."
             )
         return carried / self.gamma

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from rewardsmith.adapters.batched import Stream, with_final_rows
+from rewardsmith.adapters.batched import Stream, final_field, with_final_rows
 from rewardsmith.adapters.learners import check_calling_learner
 from rewardsmith.adapters.reporting import UNSCORED, with_rewards
 from rewardsmith.core.term import Term
@@ -37,11 +37,12 @@ class ShapedVecEnv(VecEnvWrapper):
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         obs, rewards, dones, infos = self.venv.step_wait()
+        dones = np.asarray(dones, bool)
         task, restarted = rewards.astype(np.float64), dones.nonzero()[0]
         next_obs, truncated = obs, np.zeros(self.num_envs, bool)
         if len(restarted):
             ends = [infos[env] for env in restarted.tolist()]
-            next_obs = with_final_rows(obs, restarted, [info["terminal_observation"] for info in ends])
+            next_obs = with_final_rows(obs, restarted, [final_field(info, "terminal_observation") for info in ends])
             truncated[restarted] = [info.get("TimeLimit.truncated", False) for info in ends]
         scored = [env for env, info in enumerate(infos) if not info.get(UNSCORED)]
         envs = None if len(scored) == self.num_envs else np.array(scored, np.intp)
