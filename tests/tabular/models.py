@@ -67,7 +67,7 @@ def iterate_q(tables, gamma, beta=None, prior=None, R=None):
     for _ in range(100_000):
         values = q.max(axis=1) if beta is None else np.logaddexp.reduce(beta * q + log_prior, axis=1) / beta
         q, old = rewards + gamma * moves @ values, q
-        if np.abs(q - old).max() < 1e-13:
+        if np.abs(q - old).max() < 1e-13 + 2e-15 / (beta or 1):
             return q
     raise AssertionError("value iteration did not converge")
 

@@ -18,6 +18,7 @@ from rewardsmith.tabular.solver.problem import Problem, Update
 from rewardsmith.tabular.solver.undiscounted import solve_undiscounted
 
 _RELATIVE_TOLERANCE = 1e-10
+_LARGEST_REWARD = 1e280
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,9 @@ def solve(
     if tolerance is not None:
         tolerance = check_positive(tolerance, "tolerance")
     rewards = mdp.expected_rewards
-    tolerance = tolerance or _RELATIVE_TOLERANCE * magnitude(rewards)
+    if (largest := magnitude(rewards)) > _LARGEST_REWARD:
+        raise RewardsmithError(f"A reward of size {largest:g} could overflow the values. Scale the rewards down.")
+    tolerance = tolerance or _RELATIVE_TOLERANCE * largest
 
     def pose(layout: Layout) -> Problem:
         soft_prior = None if beta is None or weights is None else layout.inward(weights)
