@@ -1,6 +1,5 @@
 """Experience for the tabular learners, which know nothing of Gymnasium or of reward terms."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rewardsmith.adapters.actions import MAX_LISTED_ACTIONS, list_actions
 from rewardsmith.adapters.learners import Assumption
 from rewardsmith.adapters.mdp_env import MDPEnv
 from rewardsmith.adapters.shape import shape
@@ -21,8 +21,6 @@ from rewardsmith.tabular.learners.memory import Memory
 from rewardsmith.tabular.mdp import MDP
 from rewardsmith.terms.potential import Potential
 from rewardsmith.terms.shaper import Shaper, named_terms
-
-MAX_ACTIONS = 100_000
 
 
 def make_driver(
@@ -40,7 +38,7 @@ def make_driver(
         env = source if isinstance(source, gym.Env) else env_factory(source)()
         if env.has_wrapper_attr("shaping_assumptions"):
             _check_assumptions(env.get_wrapper_attr("shaping_assumptions")(), gamma, time_limit)
-        memory = Memory(_numbered(env.observation_space), _finite_actions(env.action_space), seed)
+        memory = Memory(_numbered(env.observation_space), finite_actions(env.action_space), seed)
     if horizon is not None:
         env = gym.wrappers.TimeLimit(env, horizon)
     return LiveDriver(shape(env, *terms) if named else env, memory, seed)
@@ -100,14 +98,11 @@ def _numbered(space: gym.Space) -> range | None:
     return range(space.start, space.start + space.n) if isinstance(space, gym.spaces.Discrete) else None
 
 
-def _finite_actions(space: gym.Space) -> Sequence[Any]:
-    if isinstance(space, gym.spaces.MultiBinary):
-        space = gym.spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8)
-    if isinstance(space, gym.spaces.MultiDiscrete) and math.prod(sizes := space.nvec.ravel().tolist()) <= MAX_ACTIONS:
-        return [np.reshape(digits, space.shape).astype(space.dtype) + space.start for digits in np.ndindex(*sizes)]
-    if (actions := _numbered(space)) is None:
+def finite_actions(space: gym.Space) -> Sequence[Any]:
+    """Return every action of a finite space, as the env takes it."""
+    if (actions := _numbered(space) or list_actions(space)) is None:
         raise RewardsmithError(
-            f"A tabular learner needs a finite set of up to {MAX_ACTIONS:,} actions, but the env has {space}. "
-            "Wrap it in gymnasium.wrappers.DiscretizeAction, or use a neural learner such as 'ppo' or 'sac'."
+            f"A tabular learner needs Discrete actions, or up to {MAX_LISTED_ACTIONS:,} others, but the env has "
+            f"{space}. Wrap it in gymnasium.wrappers.DiscretizeAction, or use a neural learner such as 'ppo' or 'sac'."
         )
     return actions

@@ -1,6 +1,8 @@
 """Carries the user's objects to a run, which opens a fresh copy, whichever process or machine it is in."""
 
+import importlib
 import io
+import marshal
 import pickle
 import sys
 import sysconfig
@@ -10,7 +12,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -104,6 +106,10 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, EnvSpec | EnvFactory):
             return loaded(value).__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        if isinstance(value, CodeType):  # cloudpickle drops the file name, which a failure's report needs
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, ModuleType) and type(value) is not ModuleType:  # as lazily loaded packages are
+            return importlib.import_module, (value.__name__,)
         return super().reducer_override(value)
 
 

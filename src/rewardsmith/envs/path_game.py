@@ -3,11 +3,11 @@
 from rewardsmith.envs.grid import Grid
 
 _PATH = """
-    XXXXX
-    XX..G
-    XX.XX
-    S..XX
-    XXXXX
+    XXXXXXX
+    XXX..GX
+    XXX.XXX
+    XS..XXX
+    XXXXXXX
 """
 
 

@@ -115,7 +115,8 @@ def _mean_return(model: _Model, policy: np.ndarray, episodes: int, discount: flo
 
 @kernel
 def _draw_start(model: _Model, random: np.ndarray) -> int:
-    low, high, chance = 0, len(model.starts) - 1, uniform(random)
+    low, high = 0, len(model.starts) - 1
+    chance = uniform(random) if high else 0.0
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if model.start_totals[middle] > chance else (middle + 1, high)

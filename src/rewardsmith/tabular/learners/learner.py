@@ -76,10 +76,10 @@ class Learner:
             follows_policy=policy is not None,
             ends_at_cutoff=time_limit == "end",
         )
+        if isinstance(initial_values, Term) and not (initial_values := getattr(initial_values, "value", None)):
+            raise RewardsmithError("Of the terms, only a Potential can give initial values. Add others as terms.")
         if initial_values is not None:
-            self._start_from(
-                initial_values.value if isinstance(initial_values, Term) else initial_values, "initial_values"
-            )
+            self._start_from(initial_values, "initial_values")
         if advice is not None:
             self._take_advice(advice, check_choice(advice_mode, "advice_mode", ("look_ahead", "look_back")))
         if policy is not None:

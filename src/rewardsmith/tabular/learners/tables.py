@@ -8,11 +8,12 @@ Q_LEARNING, SARSA, SOFT_Q, DYNA, MONTE_CARLO = range(5)
 NONE = -1  # no state, or no action
 
 
-def _record(**fields: type) -> np.dtype:
+def record(**fields: type) -> np.dtype:
+    """Return the type of a record that compiled code can read by field name."""
     return np.dtype(list(fields.items()), align=True)
 
 
-SETTINGS = _record(
+SETTINGS = record(
     rule=int,
     gamma=float,
     alpha=float,  # 0 asks for plain averages
@@ -27,7 +28,7 @@ SETTINGS = _record(
     looks_back=bool,
     ends_at_cutoff=bool,
 )
-PROGRESS = _record(
+PROGRESS = record(
     steps=int,
     episodes=int,
     listed=int,  # rows of `Tables.log` in use
@@ -36,8 +37,8 @@ PROGRESS = _record(
     previous_advice=float,
     met_chance=bool,  # one state and action led to two different states
 )
-STATE = _record(value=float, own_value=float, visits=int, own_visits=int, seen_at=int)
-PAIR = _record(
+STATE = record(value=float, own_value=float, visits=int, own_visits=int, seen_at=int)
+PAIR = record(
     policy=float,
     log_prior=float,
     advice=float,
@@ -48,8 +49,8 @@ PAIR = _record(
     next_state=np.int32,
     terminated=bool,
 )
-ENTRY = _record(state=np.int32, action=np.int32, reward=float, counts_for_state=bool, counts_for_pair=bool)
-EPISODE = _record(length=int, task_return=float)
+ENTRY = record(state=np.int32, action=np.int32, reward=float, counts_for_state=bool, counts_for_pair=bool)
+EPISODE = record(length=int, task_return=float)
 
 
 class Tables(NamedTuple):

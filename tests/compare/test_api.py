@@ -1,0 +1,145 @@
+import threading
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rewardsmith as rs
+from rewardsmith.compare.trainers import TABULAR
+from rewardsmith.envs import Grid, open_map
+from tests.compare.rewards import SIZE, closer, flawed, potential, sparse
+
+RIGHT, DOWN = 1, 2
+BRIEF = {"steps": 10, "seeds": 2, "evaluations": 0, "episodes": 1}
+
+
+def walker(make_env, steps, seed):
+    return lambda obs: RIGHT if obs % SIZE < SIZE - 1 else DOWN
+
+
+def test_scores_are_task_returns_whatever_was_trained_on():
+    variants = {"flawed": flawed, "fixed": potential()}
+    result = rs.compare(variants, task=sparse, steps=6000, seeds=3, evaluations=2, episodes=1, discounted=True)
+    assert result.scores["flawed"].tolist() == [0, 0, 0]
+    assert result.scores["fixed"] == pytest.approx([0.99**7] * 3)
+    assert result.runs["fixed"][0].steps == (0, 3000, 6000)
+    assert result.probability_of_improvement("fixed").estimate == 1
+
+
+@pytest.mark.parametrize("learner", TABULAR)
+def test_a_model_scores_as_its_env_does(learner):
+    variants, settings = {"flawed": [closer], "fixed": potential()}, {"steps": 200, "evaluations": 2, "seeds": 1}
+    on_model, live = (
+        rs.compare(variants, task=task, learner=learner, discounted=True, episodes=1, evaluation_steps=30, **settings)
+        for task in (Grid(open_map(SIZE)).model(), Grid(open_map(SIZE)))
+    )
+    assert on_model.runs == live.runs
+
+
+def test_a_learner_trained_on_a_model_is_scored_in_the_env():
+    grid = Grid("S..\n..G", observation="coordinates")
+    assert rs.compare({"model": grid.model()}, task=grid, **BRIEF | {"steps": 500}).scores["model"].tolist() == [1, 1]
+
+
+def test_sampled_scores_match_the_exact_value():
+    model = Grid("S.X\n..G", slip=0.3).model()
+    options = {"epsilon": 1, "alpha": 0.01}
+    result = rs.compare({"a": []}, task=model, options=options, seeds=1, episodes=20_000, discounted=True)
+    assert result.scores["a"][0] == pytest.approx(rs.solve(model, 0.99).values[0], abs=0.02)
+
+
+def test_lifetime_returns_leave_the_terms_out_and_are_never_guessed():
+    result = rs.compare({"paid": [lambda s, a, s2: 100.0]}, task=Grid("S.", step_reward=-1).model(), **BRIEF)
+    assert result.lifetime_returns["paid"].tolist() == [-10, -10]
+    with pytest.raises(rs.RewardsmithError, match="terms"):
+        _ = rs.compare({"flawed": flawed}, task=sparse, **BRIEF).lifetime_returns
+
+
+def test_an_own_learner_gets_its_options_and_may_draw_a_curve():
+    def learner(env, steps, seed, evaluate, gamma, halfway):
+        assert (env.reset()[0], gamma) == (0, 0.5)
+        assert evaluate(halfway, lambda obs: 0) == 0
+        return walker(env, steps, seed)
+
+    result = rs.compare({"a": flawed}, task=sparse, learner=learner, gamma=0.5, options={"halfway": 4}, **BRIEF)
+    assert [(run.seed, run.steps, run.scores) for run in result.runs["a"]] == [(s, (4, 10), (0, 1)) for s in (0, 1)]
+
+
+class EndsItself(gym.Wrapper):
+    def reset(self, **arguments):
+        self.left = 1500
+        return self.env.reset(**arguments)
+
+    def step(self, action):
+        self.left -= 1
+        return *self.env.step(action)[:3], not self.left, {}
+
+
+@pytest.mark.parametrize(
+    ("wrap", "length"), [(EndsItself, 1500), (lambda env: gym.wrappers.TimeLimit(env, 1200), 1200), (gym.Wrapper, 1000)]
+)
+def test_only_an_endless_task_is_cut_short(wrap, length):
+    result = rs.compare({"a": []}, task=wrap(Grid("S.", step_reward=1)), learner=walker, **BRIEF)
+    assert result.scores["a"].tolist() == [length, length]
+
+
+def test_a_failing_seed_is_reported_and_the_rest_are_kept():
+    def learner(make_env, steps, seed):
+        return walker(make_env, steps, 1 / (seed - 5))
+
+    with pytest.warns(UserWarning, match="1 of 3 runs failed"):
+        result = rs.compare({"a": sparse}, task=sparse, learner=learner, **BRIEF | {"seeds": [9, 5, 7]})
+    assert [run.seed for run in result.runs["a"]] == [9, 7]
+    assert [failure.seed for failure in result.failures] == [5]
+    assert "ZeroDivisionError" in result.failures[0].error and "test_api.py" in result.failures[0].error
+
+
+def test_runs_share_no_state_and_leave_the_users_objects_alone():
+    calls = []
+
+    class Counted(Grid):
+        def step(self, action):
+            calls.append(action)
+            return 0, len(calls) + np.random.random(), True, False, {}
+
+    np.random.seed(0)
+    step, before = Counted.step, np.random.get_state()[1].copy()
+    both, alone = (
+        rs.compare({"a": []}, task=Counted, learner=walker, **BRIEF | {"seeds": seeds}) for seeds in ([0, 1], [1])
+    )
+    assert both.runs["a"][1] == alone.runs["a"][0] and both.scores["a"][0] != both.scores["a"][1]
+    assert not calls and Counted.step is step
+    np.testing.assert_array_equal(np.random.get_state()[1], before)
+
+
+def test_what_cannot_be_pickled_runs_serially_and_is_named_in_parallel():
+    lock = threading.Lock()
+    call = {"task": lambda: lock and sparse(), "learner": walker, **BRIEF}
+    assert rs.compare({"a": []}, **call).scores["a"].tolist() == [1, 1]
+    with pytest.raises(rs.RewardsmithError, match=r"cannot be sent to a worker.*lock"):
+        rs.compare({"a": []}, jobs=2, **call)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"variants": [sparse]}, "by name"),
+        ({"variants": {"a": [3]}}, "not a reward term"),
+        ({"variants": {"a": "NoSuchEnv-v0"}}, "NoSuchEnv"),
+        ({"variants": {"a": Grid}}, "observation space"),
+        ({"variants": {"a": potential()}, "gamma": 0.9}, "Every run failed.*gamma=0.99"),
+        ({"task": None}, "task="),
+        ({"learner": "qq"}, "'sarsa'"),
+        ({"learner": lambda env: None}, "make_env, steps, seed"),
+        ({"learner": lambda make_env, steps, seed: None}, "as its policy"),
+        ({"options": {"alfa": 1}}, "no option 'alfa'.*alpha"),
+        ({"seeds": [1, 1]}, "distinct"),
+        ({"seeds": 0}, "seeds"),
+        ({"steps": 0.5}, "steps"),
+        ({"threshold": float("nan")}, "threshold"),
+        ({"jobs": 0}, "jobs"),
+    ],
+)
+def test_mistakes_are_named(change, message):
+    with pytest.raises(rs.RewardsmithError, match=message):
+        rs.compare(**{"variants": {"a": sparse}, "task": sparse, **BRIEF, **change})

@@ -1,0 +1,44 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rewardsmith as rs
+
+pytest.importorskip("stable_baselines3")
+
+SMALL = {"policy_kwargs": {"net_arch": []}, "learning_rate": 0.05, "batch_size": 32}
+
+
+class Dial(gym.Env):
+    """One step, which pays the action's size. The observation is far from normal."""
+
+    observation_space = gym.spaces.Box(-10, 10, (1,))
+
+    def __init__(self, continuous):
+        self.action_space = gym.spaces.Box(0, 1, (1,)) if continuous else gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.full(1, 3, np.float32), {}
+
+    def step(self, action):
+        return self.reset()[0], float(np.sum(action)), True, False, {}
+
+
+@pytest.mark.parametrize(
+    ("learner", "steps", "options"),
+    [
+        ("ppo", 256, {"n_envs": 8, "n_steps": 4, "n_epochs": 2, "normalize_observations": True}),
+        ("dqn", 256, {"n_envs": 8, "learning_starts": 0, "train_freq": 1, "exploration_final_eps": 1}),
+        (
+            "sac",
+            256,
+            {"n_envs": 8, "learning_starts": 64, "ent_coef": 0.001, "gradient_steps": 2, "learning_rate": 0.02},
+        ),
+    ],
+)
+def test_sb3_learns_the_variants_reward_and_is_scored_on_the_task(learner, steps, options):
+    variants = {"plain": [], "reversed": [lambda obs, action, next_obs: -2 * np.sum(action)]}
+    call = {"learner": learner, "options": SMALL | options, "steps": steps, "seeds": 1, "evaluations": 2, "episodes": 2}
+    result = rs.compare(variants, task=Dial(continuous=learner == "sac"), **call)
+    assert result.scores["plain"][0] > 0.7 and 0 <= result.scores["reversed"][0] < 0.3
+    assert result.runs["plain"][0].steps == (0, steps // 2, steps)
