@@ -8,6 +8,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from rewardsmith.adapters.learners import Assumption
+from rewardsmith.adapters.sb3.replay_buffer import CuriosityReplayBuffer
 from rewardsmith.adapters.sb3.vec_env import ShapedVecEnv
 from rewardsmith.core.errors import RewardsmithError
 
@@ -33,6 +34,8 @@ def check_setup(model: BaseAlgorithm) -> None:
     time_limit = "bootstrap" if getattr(buffer, "handle_timeout_termination", True) else "end"
     for term in assumptions:
         _check_term(term, type(model).__name__, model.gamma, time_limit)
+    if isinstance(buffer, CuriosityReplayBuffer):
+        buffer.attach(model.env)
 
 
 def _check_term(term: Assumption, algorithm: str, gamma: float, time_limit: str) -> None:

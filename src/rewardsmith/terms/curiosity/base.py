@@ -98,7 +98,8 @@ class Curiosity(Term):
         self._starting[envs] = True
 
     def score(self, batch: Transitions) -> np.ndarray:
-        steps = self._one_step(batch, self._starting[batch.envs], learning=not self.frozen)
+        steps = self._steps(batch, self._starting[batch.envs], np.array([0, len(batch)]))
+        steps.deferred = []
         bonus, episodic = self._measure(steps)
         self._scored, self.latest = (batch, steps), (batch, episodic)
         return self.scale * bonus
@@ -114,9 +115,9 @@ class Curiosity(Term):
         self._starting[batch.envs] = False
         super().update(batch)
 
-    def rescore(self, batch: Transitions, episodic: np.ndarray) -> np.ndarray:
+    def rescore(self, episodic: np.ndarray, action: Any, next_obs: Any, obs: Any = None) -> np.ndarray:
         """Return what old transitions would earn now, given the episodic factors that they had then."""
-        steps = self._one_step(batch, np.zeros(len(batch), bool), learning=False)
+        steps = Steps.unordered(obs, action, next_obs, np.arange(len(episodic)))
         return self.scale * self._measure(steps, episodic)[0]
 
     def step_many(self, batch: Transitions, first: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -127,9 +128,8 @@ class Curiosity(Term):
             first: Which rows start an episode.
             bounds: The row at which each time step starts, and then the number of rows.
         """
-        obs = batch.obs if self.reads_obs else None
-        steps = Steps(obs, batch.action, batch.next_obs, batch.envs, first, bounds, learning=not self.frozen)
-        bonus = np.concatenate([self._measure(part)[0] for part in self._stretches(steps)])
+        stretches = self._stretches(self._steps(batch, first, bounds))
+        bonus = np.concatenate([self._measure(steps)[0] for steps in stretches])
         weights = self.scale
         if callable(self.weight) and not self.frozen:
             weights = np.repeat([self.weight_at(self.steps + row) for row in bounds[:-1].tolist()], np.diff(bounds))
@@ -149,9 +149,9 @@ class Curiosity(Term):
                 self._spaces, self._unbuilt = state["spaces"], state["pieces"]
         super().restore(state)
 
-    def _one_step(self, batch: Transitions, first: np.ndarray, learning: bool) -> Steps:
+    def _steps(self, batch: Transitions, first: np.ndarray, bounds: np.ndarray) -> Steps:
         obs = batch.obs if self.reads_obs else None
-        return Steps(obs, batch.action, batch.next_obs, batch.envs, first, np.array([0, len(first)]), learning, [])
+        return Steps(obs, batch.action, batch.next_obs, batch.envs, first, bounds, learning=not self.frozen)
 
     def _check_spaces(self, spaces: str) -> None:
         if self._spaces not in (None, spaces):

@@ -33,6 +33,11 @@ class Field:
     kind: Literal["numbers", "image", "choice", "label"]
     space: Any
 
+    @property
+    def is_discrete(self) -> bool:
+        """Whether the values are names, with no distance between them."""
+        return self.kind in ("choice", "label")
+
     def of(self, batch: Any) -> np.ndarray:
         """Return this field's part of a batch."""
         for key in self.path:
@@ -49,7 +54,7 @@ class Field:
 
     def finite(self, leaf: np.ndarray) -> np.ndarray:
         """Return numbers with infinities made finite. NaN is refused, since it would spoil all that was learned."""
-        if leaf.dtype.kind != "f" or np.abs(leaf).max().item() <= _LARGEST:
+        if leaf.dtype.kind != "f" or np.vdot(leaf, leaf).item() <= _LARGEST**2:
             return leaf
         if np.isnan(leaf).any():
             where = "".join(f"[{key!r}]" for key in self.path)

@@ -1,19 +1,28 @@
-"""The default architectures."""
+"""The default architectures.
+
+Dense layers also take NumPy arrays. On the few rows of one env step, PyTorch's dispatch costs more than the sums.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rewardsmith.terms.curiosity.inputs import joined
-
-HIDDEN = 256
+_HIDDEN = 256
+# From this many multiplications on, oneDNN repays its set-up: it takes a third less time than MKL on AMD processors.
+_ONEDNN_WORK = 8e6 if torch.backends.mkldnn.is_available() else math.inf
 
 
 class Dense(nn.Module):
-    """An affine layer, initialised to keep its input's scale."""
+    """An affine layer, initialised to keep its input's scale.
+
+    Attributes:
+        arrays: A copy of the parameters for NumPy's use. Whoever changes them sets this to `None`.
+    """
 
     def __init__(self, inputs: int, outputs: int, relu: bool) -> None:
         super().__init__()
@@ -21,10 +30,18 @@ class Dense(nn.Module):
         self.weight = nn.Parameter(torch.randn(outputs, inputs, dtype=torch.float32) * math.sqrt((1 + relu) / inputs))
         # Without biases, a ReLU network would find every state near the mean familiar.
         self.bias = nn.Parameter(torch.randn(outputs, dtype=torch.float32) * (relu / math.sqrt(inputs)))
+        self.arrays: list[np.ndarray] | None = None
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs = functional.linear(inputs, self.weight, self.bias)
-        return outputs.relu_() if self.relu else outputs
+    def forward(self, inputs: Any) -> Any:
+        if not isinstance(inputs, np.ndarray):
+            large = inputs.is_cpu and len(inputs) * self.weight.numel() >= _ONEDNN_WORK
+            outputs = functional.linear(inputs.to_mkldnn() if large else inputs, self.weight, self.bias).to_dense()
+            return outputs.relu_() if self.relu else outputs
+        if self.arrays is None:
+            self.arrays = [self.weight.numpy(force=True).T.copy(), self.bias.numpy(force=True).copy()]
+        outputs = inputs.dot(self.arrays[0])
+        outputs += self.arrays[1]
+        return np.maximum(outputs, 0, out=outputs) if self.relu else outputs
 
 
 class Perceptron(nn.Module):
@@ -32,10 +49,12 @@ class Perceptron(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.hidden, self.head = Dense(inputs, HIDDEN, relu=True), Dense(HIDDEN, outputs, relu=False)
+        self.layers = nn.ModuleList([Dense(inputs, _HIDDEN, relu=True), Dense(_HIDDEN, outputs, relu=False)])
+        self._quick = tuple(self.layers)  # a plain attribute is several times quicker to reach than a submodule
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.head.forward(self.hidden.forward(joined(inputs)))
+    def forward(self, *inputs: Any) -> Any:
+        hidden, head = self._quick
+        return head.forward(hidden.forward(joined(inputs)))
 
 
 class Trunks(nn.Module):
@@ -43,18 +62,17 @@ class Trunks(nn.Module):
 
     def __init__(self, shapes: Sequence[Sequence[int]], features: int) -> None:
         super().__init__()
-        self.trunks = nn.ModuleList(
-            Dense(shape[0], HIDDEN, relu=True) if len(shape) == 1 else _Convolutions(shape[0]) for shape in shapes
-        )
-        with torch.no_grad():
-            width = self._joined([torch.zeros(1, *shape, dtype=torch.float32) for shape in shapes]).shape[1]
-        self.head = Dense(width, features, relu=False)
+        trunks = [
+            Dense(shape[0], _HIDDEN, relu=True) if len(shape) == 1 else _Convolutions(shape[0]) for shape in shapes
+        ]
+        blanks = [torch.zeros(1, *shape, dtype=torch.float32) for shape in shapes]
+        width = sum(trunk(blank).shape[1] for trunk, blank in zip(trunks, blanks, strict=True))
+        self.layers = nn.ModuleList([*trunks, Dense(width, features, relu=False)])
+        self._quick = tuple(self.layers)
 
-    def forward(self, parts: list[Tensor]) -> Tensor:
-        return self.head.forward(self._joined(parts))
-
-    def _joined(self, parts: list[Tensor]) -> Tensor:
-        return joined([trunk.forward(part) for trunk, part in zip(self.trunks, parts, strict=True)])
+    def forward(self, parts: Sequence[Any]) -> Any:
+        *trunks, head = self._quick
+        return head.forward(joined([trunk.forward(part) for trunk, part in zip(trunks, parts, strict=True)]))
 
 
 class _Convolutions(nn.Module):
@@ -70,3 +88,10 @@ class _Convolutions(nn.Module):
         for layer in self.layers:
             images = layer(images).relu_()
         return images.permute(0, 2, 3, 1).flatten(1)
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Return arrays, or tensors, side by side."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts, 1) if isinstance(parts[0], np.ndarray) else torch.cat(parts, 1)

@@ -66,7 +66,6 @@ class Learned(Curiosity):
         with private_generator(self.seed):
             networks = Networks(observation_space, action_space, self.encoder, self.features, self.device)
             self._assemble(networks)
-            networks.finish(self.learning_rate)
         self._networks = self._keep("networks", networks)
         self._waiting = self._keep("waiting", _Waiting())
         self._mean_bonus = self._keep("mean_bonus", RunningMean())
@@ -82,12 +81,13 @@ class Learned(Curiosity):
             start = stop
 
     def _measure(self, steps: Steps, episodic: Any = None) -> tuple[np.ndarray, Any]:
-        whole = steps.deferred is None and steps.learning and not self._waiting.rows and len(steps) >= self.batch_size
-        with self._networks.recording(whole):
+        whole_batch = not self._waiting.rows and len(steps) >= self.batch_size
+        steps.training = whole_batch and steps.learning and steps.deferred is None
+        with self._networks.running(steps):
             bonus, episodic = super()._measure(steps, episodic)
         if self.normalise:
             bonus = ratio(bonus, self._mean_bonus(bonus, steps))
-        steps.learn(self._train if whole else self._hold, steps)
+        steps.learn(self._train if steps.training else self._hold, steps)
         return bonus, episodic
 
     def _hold(self, steps: Steps) -> None:
@@ -96,8 +96,8 @@ class Learned(Curiosity):
             self._train(self._waiting.pop())
 
     def _train(self, steps: Steps) -> None:
-        with self._networks.recording(True):
-            self._networks.train(self._loss(steps), steps)
+        with self._networks.running(steps):
+            self._networks.train(self._loss(steps), steps, self.learning_rate)
 
 
 class _Waiting:
@@ -111,9 +111,9 @@ class _Waiting:
         self.rows += len(steps)
 
     def pop(self) -> Steps:
-        obs, action, next_obs, envs = map_leaves(_joined, *self._held)
+        ((obs, action, next_obs, envs),) = self.state()
         self.restore([])
-        return Steps(obs, action, next_obs, envs, np.zeros(len(envs), bool), np.array([0, len(envs)]), learning=True)
+        return Steps.unordered(obs, action, next_obs, envs, training=True)
 
     def state(self) -> list[Any]:
         return [map_leaves(_joined, *self._held)] if self._held else []

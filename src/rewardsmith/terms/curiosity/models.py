@@ -42,9 +42,9 @@ class InverseDynamics:
     """Features that learn to tell which action was taken, and so to keep what the agent controls."""
 
     def __init__(self, networks: Networks) -> None:
-        self._networks = networks
+        self._feed = networks.feed
         self.phi = networks.encoder(trained=True)
-        self._inverse = networks.perceptron(2 * self.phi.width, networks.actions.size)
+        self._inverse = networks.perceptron(2 * self.phi.width, networks.feed.actions.size)
 
     def recall(self, memory: Memory, steps: Steps) -> np.ndarray:
         """Return what an episodic memory of these features says of each s'."""
@@ -52,8 +52,8 @@ class InverseDynamics:
         return recall_episode(memory, steps, reached, lambda rows: as_array(self.phi.left(steps))[rows])
 
     def loss(self, steps: Steps) -> Tensor:
-        guess = self._inverse(self.phi.left(steps), self.phi.reached(steps))
-        return self._networks.actions.loss(guess, self._networks.taken(steps))
+        guess = self._inverse.forward(self.phi.left(steps), self.phi.reached(steps))
+        return self._feed.actions.loss(guess, self._feed.taken(steps))
 
 
 class Dynamics(InverseDynamics):
@@ -61,12 +61,12 @@ class Dynamics(InverseDynamics):
 
     def __init__(self, networks: Networks) -> None:
         super().__init__(networks)
-        self._forward = networks.perceptron(self.phi.width + networks.actions.size, self.phi.width)
+        self._predict = networks.perceptron(self.phi.width + networks.feed.actions.size, self.phi.width)
 
     @once
     def forward_error(self, steps: Steps) -> Tensor:
         """Return half the squared error of the predicted features of each s'."""
-        guess = self._forward(self.phi.left(steps), self._networks.taken(steps))
+        guess = self._predict.forward(self.phi.left(steps), self._feed.taken(steps))
         return squared_distance(guess, self.phi.reached(steps)) / 2
 
     def loss(self, steps: Steps) -> Tensor:
@@ -77,23 +77,22 @@ class ForwardEnsemble:
     """Several models that predict the next fixed random features."""
 
     def __init__(self, networks: Networks, members: int, seed: int) -> None:
-        self._networks, self._seed, self._updates = networks, seed, 0
+        self._feed, self._seed, self._updates = networks.feed, seed, 0
         self.phi = networks.encoder(trained=False)
         width = self.phi.width
-        self.members = [networks.perceptron(width + networks.actions.size, width) for _ in range(members)]
+        self.members = [networks.perceptron(width + networks.feed.actions.size, width) for _ in range(members)]
 
     def predictions(self, steps: Steps) -> np.ndarray:
         """Return each member's predicted features, as (members, rows, features)."""
-        inputs = self.phi.left(steps), self._networks.taken(steps)
-        with self._networks.recording(False):
-            return np.stack([as_array(member(*inputs)) for member in self.members])
+        inputs = self.phi.left(steps), self._feed.taken(steps)
+        return np.stack([as_array(member.forward(*inputs)) for member in self.members])
 
     def loss(self, steps: Steps) -> Tensor:
         """Return the members' errors, each on its own sample of the rows, drawn with replacement."""
         self._updates += 1
         size = len(self.members), math.ceil(len(steps) / len(self.members))
         samples = np.random.default_rng([self._seed, self._updates]).integers(len(steps), size=size)
-        parts = self.phi.left(steps), self._networks.taken(steps), self.phi.reached(steps)
+        parts = self.phi.left(steps), self._feed.taken(steps), self.phi.reached(steps)
         return sum(
             squared_distance(member(left, taken), reached).mean()
             for member, left, taken, reached in zip(self.members, *(part[samples] for part in parts), strict=True)
@@ -108,9 +107,9 @@ class ForwardEnsemble:
 
 def as_array(tensor: Tensor) -> np.ndarray:
     """Return a tensor's values on the host."""
-    return tensor.numpy(force=True)
+    return tensor if isinstance(tensor, np.ndarray) else tensor.numpy(force=True)
 
 
 def squared_distance(first: Tensor, second: Tensor) -> Tensor:
     """Return the squared Euclidean distance along the last axis."""
-    return (first - second).square().sum(-1)
+    return ((first - second) ** 2).sum(-1)

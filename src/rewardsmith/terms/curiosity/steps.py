@@ -25,6 +25,7 @@ class Steps:
         bounds: The row at which each time step starts, and then the number of rows.
         learning: Whether lifelong state is to change.
         deferred: The changes that were put off, or `None` to make each at once.
+        training: Whether networks record gradients.
     """
 
     obs: Any
@@ -35,7 +36,14 @@ class Steps:
     bounds: np.ndarray
     learning: bool
     deferred: list[tuple[Callable[..., None], tuple[Any, ...]]] | None = None
+    training: bool = False
     cache: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def unordered(cls, obs: Any, action: Any, next_obs: Any, envs: np.ndarray, training: bool = False) -> "Steps":
+        """Return old transitions, taken out of their episodes. Measuring them changes nothing."""
+        first, bounds = np.zeros(len(envs), bool), np.array([0, len(envs)])
+        return cls(obs, action, next_obs, envs, first, bounds, learning=False, training=training)
 
     def __len__(self) -> int:
         return len(self.envs)

@@ -1,0 +1,147 @@
+"""Shaping for training loops that keep whole rollouts, as CleanRL's do."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rewardsmith.adapters.shape import env_kind
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import leaves, map_leaves, take
+from rewardsmith.core.term import Term
+from rewardsmith.core.transitions import Transitions
+from rewardsmith.terms.curiosity.base import Curiosity
+from rewardsmith.terms.shaper import Shaper
+
+
+class RolloutScorer:
+    """Scores and learns from a whole rollout in one call, with the bonuses that `rs.shape` would have paid.
+
+    Give it every rollout in order, from the envs' first reset on. It never steps or resets them.
+
+    Args:
+        envs: A Gymnasium vector env, an SB3 `VecEnv` or one env: read for its spaces, size and autoreset mode.
+        *terms: As for `rs.shape`.
+
+    Attributes:
+        terms: The live terms, by name.
+        bonuses: Each term's share of the last rollout's bonus, as (steps, envs) arrays.
+    """
+
+    def __init__(self, envs: Any, *terms: Any) -> None:
+        if env_kind(envs) == "vector":
+            self._spaces = envs.single_observation_space, envs.single_action_space
+            mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        else:
+            self._spaces, mode = (envs.observation_space, envs.action_space), AutoresetMode.SAME_STEP
+        self._has_filler = mode is AutoresetMode.NEXT_STEP
+        self._num_envs = getattr(envs, "num_envs", 1)
+        self.terms = Shaper(terms, *self._spaces, self._num_envs).terms
+        self.bonuses: dict[str, np.ndarray] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Start a new episode in every env. Call this if you reset the envs yourself between rollouts."""
+        # Whether an episode ended on each of the last two steps, as if one had ended just in time for this start.
+        self._ended = np.zeros((2, self._num_envs), bool)
+        self._ended[0 if self._has_filler else 1] = True
+
+    def __call__(
+        self, obs: Any, actions: Any, next_obs: Any, terminated: Any, truncated: Any, rewards: Any = None
+    ) -> Any:
+        """Return the summed bonus, to add to the rewards before advantages are estimated.
+
+        Every argument is an array or a tensor that starts with (steps, envs), or a dict or tuple of those. The
+        result is (steps, envs): a float32 tensor on `next_obs`'s device if that is a tensor, else a float64 array.
+
+        Args:
+            obs: What each step started from.
+            actions: The actions taken.
+            next_obs: What each step reached. At an episode's end that is its final observation, as Gymnasium's
+                default autoreset returns it. The step that only resets such an env earns 0.
+            terminated: Whether the step ended the episode for good.
+            truncated: Whether it was cut off there.
+            rewards: The env's own rewards, for terms that read them.
+        """
+        grid = (len(terminated), self._num_envs)
+        terminated = _checked(terminated, grid, "terminated").astype(bool)
+        truncated = _checked(truncated, grid, "truncated").astype(bool)
+        rewards = np.zeros(grid) if rewards is None else _checked(rewards, grid, "rewards").astype(np.float64)
+        seen, taken = self._spaces
+        batches = _read(seen, obs, grid, "obs"), _read(taken, actions, grid, "actions")
+        batches += (_read(seen, next_obs, grid, "next_obs"),)
+
+        ended = np.concatenate([self._ended, terminated | truncated])
+        real, first = (~ended[1:-1], ended[:-2]) if self._has_filler else (np.ones(grid, bool), ended[1:-1])
+        envs = np.broadcast_to(np.arange(self._num_envs), grid)
+        columns = (*batches, rewards, terminated, truncated, envs, first)
+        *columns, first = map_leaves(lambda leaf: _real_rows(leaf, real), columns)
+        batch = Transitions(*columns, infos=[{}] * len(first))
+        bounds = np.unique([0, *real.sum(axis=1).cumsum()])
+
+        self.bonuses = {name: np.zeros(grid) for name in self.terms}
+        for name, term in self.terms.items() if len(batch) else ():
+            run = term.step_many if isinstance(term, Curiosity) else partial(_step_by_step, term)
+            self.bonuses[name][real] = term.checked(run(batch, first, bounds), first.shape)
+        self._ended = ended[-2:]
+        return _like(next_obs, sum(self.bonuses.values(), np.zeros(grid)))
+
+
+def _step_by_step(term: Term, batch: Transitions, first: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    bonuses = []
+    for start, stop in pairwise(bounds.tolist()):
+        rows = slice(start, stop)
+        step = Transitions(*(take(getattr(batch, field.name), rows) for field in fields(batch)))
+        if first[rows].any():
+            term.begin(take(step.obs, first[rows]), step.envs[first[rows]])
+        bonuses.append(term.score(step))
+        term.update(step)
+    return np.concatenate(bonuses)
+
+
+def _read(space: gym.Space, values: Any, grid: tuple[int, int], name: str) -> Any:
+    """Return a rollout's values of one space as arrays. Discrete values are often kept as floats, and become whole."""
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        keys = list(space.keys() if isinstance(space, gym.spaces.Dict) else range(len(space)))
+        given = (
+            list(values)
+            if isinstance(values, Mapping)
+            else list(range(len(values)))
+            if isinstance(values, tuple)
+            else []
+        )
+        if set(given) != set(keys):
+            raise RewardsmithError(
+                f"{name} must be nested as {space} is: a dict or tuple with an array for each of {keys}."
+            )
+        parts = {key: _read(space[key], values[key], grid, f"{name}[{key!r}]") for key in keys}
+        return parts if isinstance(space, gym.spaces.Dict) else tuple(parts.values())
+    array = _checked(values, (*grid, *(space.shape or ())), name)
+    return array if isinstance(space, gym.spaces.Box) or array.dtype.kind != "f" else array.astype(space.dtype)
+
+
+def _checked(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    array = values.numpy(force=True) if _is_tensor(values) else np.asarray(values)
+    if array.shape not in (shape, (*shape, 1)):
+        raise RewardsmithError(
+            f"{name} has shape {array.shape}, but a rollout of these envs needs {shape}: (steps, envs, ...)."
+        )
+    return array.reshape(shape)
+
+
+def _real_rows(leaf: np.ndarray, real: np.ndarray) -> np.ndarray:
+    return leaf.reshape(real.size, *leaf.shape[2:]) if real.all() else leaf[real]
+
+
+def _like(batch: Any, bonus: np.ndarray) -> Any:
+    tensor = next((leaf for _, leaf in leaves(batch) if _is_tensor(leaf)), None)
+    return bonus if tensor is None else tensor.new_empty(0).float().new_tensor(bonus)
+
+
+def _is_tensor(values: Any) -> bool:
+    return hasattr(values, "new_tensor")
