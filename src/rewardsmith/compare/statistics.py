@@ -1,8 +1,8 @@
 """The statistics of a comparison (Agarwal et al. 2021), each with a 95% bootstrap interval over seeds."""
 
 import numpy as np
+import scipy  # loads `stats` at first use, which a worker never makes
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from rewardsmith.core.intervals import Interval, bootstrap_interval
 
@@ -11,7 +11,7 @@ _NEVER = 1e30  # stands for infinity, between whose values a percentile cannot b
 
 def interquartile_mean(scores: ArrayLike) -> Interval:
     """Return the mean of the middle half of the scores."""
-    return bootstrap_interval(scores, statistic=lambda sample, axis: stats.trim_mean(sample, 0.25, axis=axis))
+    return bootstrap_interval(scores, statistic=lambda sample, axis: scipy.stats.trim_mean(sample, 0.25, axis=axis))
 
 
 def probability_of_improvement(scores: ArrayLike, baseline: ArrayLike) -> Interval:
@@ -26,5 +26,5 @@ def median_steps(steps: ArrayLike) -> Interval:
 
 
 def _share_of_wins(scores: np.ndarray, baseline: np.ndarray, axis: int) -> np.ndarray:
-    count, ranks = scores.shape[axis], stats.rankdata(np.concatenate([scores, baseline], axis=axis), axis=axis)
+    count, ranks = scores.shape[axis], scipy.stats.rankdata(np.concatenate([scores, baseline], axis=axis), axis=axis)
     return (ranks[..., :count].sum(axis=axis) - count * (count + 1) / 2) / (count * baseline.shape[axis])

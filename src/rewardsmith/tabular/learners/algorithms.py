@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, xlogy
+import scipy
 
 from rewardsmith.core.errors import RewardsmithError, check_choice, check_count
 from rewardsmith.core.term import Term
@@ -57,11 +57,11 @@ class SoftQLearning(Learner):
         self._tables.pairs["log_prior"] = -np.log(len(self._memory.actions))  # stays in rows that are never reached
         if prior is None:
             logits = value_rows(0.0 if log_prior is None else log_prior, "log_prior", self._tables.q.shape)
-            self._fill_pairs("log_prior", lambda *rows: log_softmax(logits(*rows), axis=1), log_prior)
+            self._fill_pairs("log_prior", lambda *rows: scipy.special.log_softmax(logits(*rows), axis=1), log_prior)
         else:
             source = (lambda _: prior) if np.ndim(prior) == 1 else prior
             chances = self._policy_rows(source, "prior")
-            self._fill_pairs("log_prior", lambda *rows: xlogy(1, chances(*rows)), source)
+            self._fill_pairs("log_prior", lambda *rows: scipy.special.xlogy(1, chances(*rows)), source)
 
     @property
     def values(self) -> np.ndarray:

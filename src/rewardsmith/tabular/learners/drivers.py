@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
+import scipy
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.tabular.learners.choices import choose_action, draw, kernel, uniform
@@ -76,8 +76,8 @@ def reachable_states(mdp: MDP) -> np.ndarray:
     origins = mdp.per_outcome(np.arange(mdp.n_states))
     goes_on = ~mdp.terminated & (mdp.probabilities > 0)
     edges = np.ones(goes_on.sum()), (origins[goes_on], mdp.next_states[goes_on])
-    graph = csr_array(edges, shape=(mdp.n_states, mdp.n_states))
-    return np.isfinite(csgraph.dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
+    graph = scipy.sparse.csr_array(edges, shape=(mdp.n_states, mdp.n_states))
+    return np.isfinite(scipy.sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
 
 
 @kernel
