@@ -1,0 +1,1 @@
+"""Finite models of black-box envs, found by stepping them."""

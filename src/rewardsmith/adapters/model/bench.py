@@ -1,0 +1,269 @@
+"""Steps an env from any state, at any time and with any luck, and checks every assumption that this rests on.
+
+Whatever changes is first assumed not to matter, and is replaced by a stand-in that notices being read. When an
+assumption fails, `Relearn` is raised with the knowledge already corrected, and exploration starts again.
+"""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+
+from rewardsmith.adapters.model.dice import Dice
+from rewardsmith.adapters.runner import Runner, Step
+from rewardsmith.adapters.snapshots.clocks import clocks_of
+from rewardsmith.adapters.snapshots.frozen import ABSENT
+from rewardsmith.adapters.snapshots.generators import get_state
+from rewardsmith.adapters.snapshots.tracker import Slot, SlotName, Snapshot, Tracker
+from rewardsmith.adapters.snapshots.traits import Traits, wild_generators
+from rewardsmith.adapters.snapshots.watched import NUMBERS, Use, Watched, WatchedLog
+
+NEVER = 1 << 60
+
+
+class Relearn(BaseException):
+    """An assumption about the env failed, and has been corrected. Like the next, it is no fault of the env."""
+
+
+class NotEnumerable(BaseException):
+    """The env's states cannot be listed. The message says why, as a clause."""
+
+
+@dataclass
+class Knowledge:
+    """The assumptions that exploration has had to give up, beside the env's traits.
+
+    Attributes:
+        read: The changing slots whose values matter.
+        timed: Whether the step count is part of the state.
+        thorough: Whether to make the costly checks that only a proof needs.
+        lists_draws: Whether the env's code accepts a stand-in for a random number.
+        samples: How many samples stand for a step whose outcomes cannot be listed.
+    """
+
+    traits: Traits
+    read: set[SlotName] = field(default_factory=set)
+    timed: bool = False
+    thorough: bool = False
+    lists_draws: bool = True
+    samples: int = 24
+
+
+class _Spy:
+    """Answers for an attribute that was taken out of an env, and so learns that it is read before it is set."""
+
+    def __init__(self, name: str, value: Any, use: Use) -> None:
+        self.name, self.value, self.use = name, value, use
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        self.use.escaped = True
+        if self.value is ABSENT:
+            raise AttributeError(self.name)
+        return self.value
+
+
+class Bench:
+    """A runner under full control.
+
+    Attributes:
+        layout: What is fixed for the current episode. Snapshots are valid under one layout.
+        steps: How many steps have been taken.
+    """
+
+    def __init__(self, runner: Runner, known: Knowledge) -> None:
+        self.runner, self.known, self.dice = runner, known, Dice()
+        runner.fresh_resets = known.traits.fresh_resets
+        self.steps = 0
+        self._taken: list[tuple[Slot, Any]] = []
+        self._tracker: Tracker | None = None
+
+    def begin(self, luck: int | Dice) -> Any:
+        """Reset, with a seed or with dice, and return the observation. The env then runs as usual."""
+        self.release()
+        if isinstance(luck, Dice):
+            self._hand_out(luck)
+            luck.rewind()
+        obs = self.runner.reset(None if isinstance(luck, Dice) else luck)
+        self.release()
+        if not (self._tracker and self._tracker.holds_same_objects() and self._tracker.looks_unchanged()):
+            self._survey()
+        self.clocks = clocks_of(self.tracker, self.known.traits.ticks)
+        self.layout: Hashable = self._layout, *(clock.at(0) for clock in self.clocks)
+        return obs
+
+    @property
+    def tracker(self) -> Tracker:
+        assert self._tracker
+        return self._tracker
+
+    def take_over(self) -> None:
+        """Put in the dice and the stand-ins, after `begin` and before `step`."""
+        traits = self.known.traits
+        self._taken = [(slot, slot.value) for slot in self.tracker.unsaved]
+        self._wild = wild_generators(self.tracker)
+        self._wild_luck = list(map(get_state, self._wild))
+        self._hand_out(self.dice)
+        if traits.draws_wild:  # twin envs hold their generators in the same order, and must share their seeds
+            share = max(1, (len(self._wild) - 2) // len(self.runner.envs()))
+            self.dice.wild = [(n if n < 2 else 2 + (n - 2) % share, item) for n, item in enumerate(self._wild)]
+        unread = [slot for slot in self.tracker.unsaved if slot.id not in traits.ticks]
+        self._unread = [(slot.holder.store, slot.name, *_stand_in(slot), slot.id) for slot in unread]
+
+    def release(self) -> None:
+        """Take out the dice and the stand-ins."""
+        for slot, value in self._taken:
+            slot.put(value)
+        self._taken, self.dice.wild, self.runner.before_twin = [], (), None
+
+    def step(self, state: Snapshot, time: int, action: Any, watch_clock: bool) -> Step:
+        """Take one step on the dice's current branch. `tracker.save()` then gives the state reached."""
+        self.steps += 1
+        self._tracker.restore(state)  # type: ignore[union-attr]
+        for store, name, stand_in, _, _ in self._unread:
+            if stand_in is None:
+                store.pop(name, None)
+            else:
+                store[name] = stand_in
+        use = self._clock_use = Use()
+        for clock in self.clocks:
+            clock.store[clock.name] = Watched(clock.at(time), clock.tick, use) if watch_clock else clock.at(time)
+        self.dice.rewind()
+        result = self.runner.step(action.copy() if type(action) is np.ndarray else action)
+        if not (result[2] or result[3]):
+            self._check_clocks(time + 1, watch_clock)
+        return result
+
+    def check(self) -> None:
+        """Raise `Relearn` if the last step, or saving its state, broke an assumption."""
+        for store, name, stand_in, use, _ in self._unread:
+            if (
+                type(stand_in) is Watched
+                and type(store.get(name)) is not Watched
+                and type(store.get(name)) not in NUMBERS
+            ):
+                use.escaped = True  # `is None` would tell this from the stand-in, unseen
+            if use.escaped:
+                self.known.read.update(slot for *_, use, slot in self._unread if use.escaped)
+                raise Relearn
+        if not self._tracker.looks_unchanged():  # type: ignore[union-attr]
+            self.check_deeply()
+            raise NotEnumerable("something in it changes in a way that cannot be followed")
+
+    def check_deeply(self) -> None:
+        """Raise `Relearn` if a large constant has changed, or an unwatched generator has been used."""
+        traits = self.known.traits
+        if changed := {slot.id for slot in self.tracker.changed_slots()}:
+            if changed <= traits.changing:
+                raise NotEnumerable(f"its attribute {min(changed)[1]!r} cannot be saved")
+            traits.changing |= changed
+            traits.per_reset -= changed
+            raise Relearn
+        self.check_wild_luck()
+
+    def check_wild_luck(self) -> None:
+        """Raise `Relearn` if a generator other than the dice has been used, against what was known."""
+        traits = self.known.traits
+        if not traits.draws_wild and self._wild_luck != list(map(get_state, self._wild)):
+            traits.draws = traits.draws_wild = True
+            raise Relearn
+
+    def trust_nothing(self) -> NoReturn:
+        """Give up the stand-ins, a kind at a time, because the env's code rejected one."""
+        known = self.known
+        if rejected := [slot for _, _, stand_in, _, slot in self._unread if stand_in is not None]:
+            known.read.update(rejected)
+        elif self.clocks and not known.timed:
+            known.timed = True
+        elif known.lists_draws:
+            known.lists_draws = False
+        else:
+            raise NotEnumerable("a step raised an error that did not repeat")
+        raise Relearn
+
+    def step_plainly(self, state: Snapshot, time: int, action: Any) -> None:
+        """Repeat a step that raised, with real values in place of the stand-ins."""
+        unread, self._unread = self._unread, []
+        for slot, value in self._taken[: len(self.tracker.unsaved)]:
+            slot.put(value)
+        self.dice.make_plain()
+        self.step(state, time, action, watch_clock=False)
+        self._unread = unread
+
+    def next_time(self, time: int) -> int | None:
+        """Return the next time at which the last step could go differently, or `None` if that might be any."""
+        if self._clock_use.escaped:
+            return None
+        soonest = NEVER
+        for gap in self._clock_use.crossings:
+            if -1e-6 < gap < NEVER:
+                soonest = min(soonest, time + max(1, math.ceil(gap - 1e-6)))
+        return soonest
+
+    def wild_luck_moved(self) -> bool:
+        """Return whether the last step drew from a generator other than the dice."""
+        after = [get_state(generator) for _, generator in self.dice.wild]
+        self.dice.rewind()
+        return after != [get_state(generator) for _, generator in self.dice.wild]
+
+    def _check_clocks(self, time: int, watched: bool) -> None:
+        for clock in self.clocks:
+            reading = clock.store.get(clock.name)
+            if watched:
+                reading = reading.value if type(reading) is Watched and reading.slope == clock.tick else None
+            if type(reading) not in NUMBERS or reading != clock.at(time):
+                del self.known.traits.ticks[clock.slot.id]
+                raise Relearn
+
+    def _survey(self) -> None:
+        traits, read = self.known.traits, self.known.read
+        while True:
+            saved = (traits.changing & read) - traits.ticks.keys()
+            self._tracker = Tracker(self.runner, saved, (traits.changing | traits.per_reset) - read | set(traits.ticks))
+            unwatchable = {slot.id for slot in self._tracker.unsaved if not _watchable(slot)} - read
+            if not unwatchable:
+                self._layout = _Hashed(self._tracker.layout)
+                return
+            read |= unwatchable
+
+    def _hand_out(self, dice: Dice) -> None:
+        self.runner.before_twin = dice.rewind
+        for slot in self.tracker.generator_slots:
+            if isinstance(slot.value, np.random.Generator):
+                self._taken.append((slot, slot.value))
+                slot.put(dice)
+
+
+class _Hashed:
+    """A large tuple that is hashed once."""
+
+    def __init__(self, value: Hashable) -> None:
+        self._value, self._hash = value, hash(value)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: Any) -> bool:
+        return self._value == other._value
+
+
+def _watchable(slot: Slot) -> bool:
+    return type(slot.value) in NUMBERS or type(slot.value) is list or isinstance(slot.holder.owner, gym.Env)
+
+
+def _stand_in(slot: Slot) -> tuple[Any, Use]:
+    """Return what replaces an unread value, or `None` if the attribute is to be taken out, and its use."""
+    use, owner = Use(), slot.holder.owner
+    if type(slot.value) in NUMBERS:
+        return Watched(slot.value, None, use), use
+    if type(slot.value) is list:
+        return WatchedLog(slot.value, use), use
+    cls = type(owner)
+    if "_rewardsmith_spy" not in vars(cls):
+        names = {"__qualname__": cls.__qualname__, "__module__": cls.__module__, "_rewardsmith_spy": True}
+        owner.__class__ = type(cls)(cls.__name__, (cls,), names)
+    value = getattr(type(owner).__base__, slot.name, ABSENT) if slot.value is ABSENT else slot.value
+    setattr(type(owner), slot.name, _Spy(slot.name, value, use))
+    return None, use

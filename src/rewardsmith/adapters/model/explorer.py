@@ -1,0 +1,203 @@
+"""Finds an env's starts and explores from each, starting again whenever an assumption fails."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.adapters.actions import list_actions
+from rewardsmith.adapters.model.bench import Bench, Knowledge, NotEnumerable, Relearn
+from rewardsmith.adapters.model.dice import Dice
+from rewardsmith.adapters.model.outcomes import END, Outcomes
+from rewardsmith.adapters.model.table import TableCheck
+from rewardsmith.adapters.model.world import Start, World
+from rewardsmith.adapters.runner import Runner, env_error, wrap_innermost
+from rewardsmith.adapters.snapshots.traits import Traits
+from rewardsmith.core.budget import Budget
+
+_FIRST_SEEDS = 48
+_MAX_SEEDS = 4000
+_MAX_LISTED_STARTS = 4096
+_SAMPLING_STEPS = 120_000
+_MAX_SAMPLES = 2000
+_SURVEY_COST = 40  # in steps, of each new layout
+
+
+class Explorer:
+    """Builds a `World` for each layout that resets give.
+
+    Attributes:
+        worlds: The worlds, by layout. Every start in them has been explored in full.
+        all_starts: Whether every start that a reset can give is there, with its exact probability.
+        seeds: The seeds that were tried.
+        finished: Whether more effort would add nothing.
+    """
+
+    def __init__(
+        self, make_runner: Callable[[], Runner], traits: Traits, bootstraps: bool, seed: int, budget: Budget
+    ) -> None:
+        if not traits.restorable:
+            raise NotEnumerable("its state cannot be saved and restored")
+        self.known = Knowledge(traits, timed=traits.clock_shown)
+        self._make_runner, self._bootstraps, self._seed, self._budget = make_runner, bootstraps, seed, budget
+        self.worlds: dict[Hashable, World] = {}
+        self.bench: Bench | None = None
+        self._work: Iterator[None] | None = None
+
+    def explore(self, effort: float) -> None:
+        """Take up more starts until `effort` steps have been spent in all."""
+        while True:
+            try:
+                self._work = self._work or self._all_starts()
+                for _ in self._work:
+                    assert self.bench
+                    if self.bench.steps >= effort or self._budget.spent("Listing starts"):
+                        break
+                else:
+                    self.finished = True
+                self._verify()
+                return
+            except Relearn:
+                self._work = None
+
+    def be_thorough(self) -> None:
+        """Make the next `explore` take nothing on trust."""
+        self.known.thorough = True
+        if any(world.outcomes.skipped_checks for world in self.worlds.values()):
+            self._work = None
+
+    def locate(self, seed: int) -> tuple[World, int] | None:
+        """Reset the bench with a seed, and return the world and the state, if that start has been explored."""
+        _, state = self._begin(seed)
+        return self.current(state)
+
+    def current(self, state: Hashable) -> tuple[World, int] | None:
+        assert self.bench
+        world = self.worlds.get(self.bench.layout)
+        return (world, world.numbers[state]) if world and state in world.numbers else None
+
+    def state_now(self, time: int) -> Hashable:
+        """Return the key of the state that the bench is in, after `time` ordinary steps."""
+        assert self.bench
+        snapshot = self.bench.tracker.save()
+        return (snapshot, time) if self.known.timed else snapshot
+
+    def close(self) -> None:
+        if self.bench:
+            self.bench.release()
+            self.bench.runner.close()
+
+    def _all_starts(self) -> Iterator[None]:
+        """Explore start after start, pausing after each."""
+        self.close()
+        runner = self._make_runner()
+        self.has_table = hasattr(runner.env.unwrapped, "P")
+        if self.has_table and not self.known.traits.fresh_resets:
+            runner.env = wrap_innermost(runner.env, TableCheck)
+        self.bench = Bench(runner, self.known)
+        self._actions = list_actions(runner.env.action_space) or []
+        self.worlds, self.seeds = {}, range(self._seed, self._seed)
+        self.all_starts = self.finished = False
+        fresh = self.known.traits.fresh_resets
+        yield from self._seeded_starts(_FIRST_SEEDS)
+        if not fresh:
+            yield from self._listed_starts()
+        if not self.all_starts and not fresh:
+            yield from self._seeded_starts(_MAX_SEEDS)
+
+    def _seeded_starts(self, most: int) -> Iterator[None]:
+        """Try seeds in turn, until a long run of them has brought no new start."""
+        idle = 0
+        while len(self.seeds) < most and idle < 200 + 5 * self._start_count():
+            start = self._visit(self.seeds.stop)
+            idle = idle + 1 if start.weight else 0
+            start.weight += 1
+            self.seeds = range(self._seed, self.seeds.stop + 1)
+            yield
+
+    def _listed_starts(self) -> Iterator[None]:
+        """Run `reset` down every branch of its random draws, which gives each start's exact probability."""
+        assert self.bench
+        dice, weights, more = Dice(), dict[int, float](), True
+        for _ in range(_MAX_LISTED_STARTS):
+            try:
+                obs, state = self._begin(dice)
+            except ValueError:  # the env rejected a stand-in
+                return
+            probability, more = dice.advance()
+            if probability is None or probability < 0.1 / _MAX_LISTED_STARTS:
+                return
+            start = self._explore_from(state, obs, None)
+            weights[id(start)] = weights.get(id(start), 0.0) + probability
+            if not more:
+                break
+            yield
+        starts = [start for world in self.worlds.values() for start in world.starts.values()]
+        if not more and all(id(start) in weights for start in starts) and np.isclose(sum(weights.values()), 1):
+            self.all_starts = True
+            for start in starts:
+                start.weight = weights[id(start)]
+
+    def _start_count(self) -> int:
+        return sum(len(world.starts) for world in self.worlds.values())
+
+    def _begin(self, luck: int | Dice) -> tuple[Any, Hashable]:
+        assert self.bench
+        try:
+            obs = self.bench.begin(luck)
+        except Exception as error:
+            raise env_error(error, None if isinstance(luck, Dice) else luck, []) from error
+        return obs, self.state_now(0)
+
+    def _visit(self, seed: int) -> Start:
+        obs, state = self._begin(seed)
+        return self._explore_from(state, obs, seed)
+
+    def _explore_from(self, state: Any, obs: Any, seed: int | None) -> Start:
+        assert self.bench
+        world = self.worlds.get(self.bench.layout)
+        if world:
+            return world.starts[world.explore(state, obs, seed)]
+        self.bench.steps += _SURVEY_COST
+        layout = self.bench.layout
+        outcomes = Outcomes(self.bench, self._bootstraps, state, self._actions)
+        world = World(self.bench, outcomes, self._actions, self._budget)
+        number = world.explore(state, obs, seed)
+        self.bench.check_deeply()
+        self._settle_samples(world)
+        if seed is not None and not self.known.traits.fresh_resets and len(self.worlds) < 4:
+            self._check_reset(world, state, seed)
+        self.worlds[layout] = world
+        return world.starts[number]
+
+    def _settle_samples(self, world: World) -> None:
+        """Now that the number of random steps is known, sample each as often as can be afforded."""
+        affordable = min(_MAX_SAMPLES, _SAMPLING_STEPS // max(world.outcomes.sampled, 1))
+        if world.outcomes.sampled and not self.worlds and affordable > 2 * self.known.samples:
+            self.known.samples = affordable
+            raise Relearn
+
+    def _check_reset(self, world: World, start: Any, seed: int) -> None:
+        """Reset from states in which each slot has moved, and see whether `reset` puts it back."""
+        bench, traits = self.bench, self.known.traits
+        assert bench
+        states = [state for state in world.states[:: 1 + len(world.states) // 2000] if END not in state[:1]]
+        first, *snapshots = [state[0] if self.known.timed else state for state in (start, *states)]
+        moved = [next((other for other in snapshots if other[n] != first[n]), first) for n in range(len(first))]
+        layout = bench.layout
+        for snapshot in dict.fromkeys(moved[:24]):
+            bench.tracker.restore(snapshot)
+            _, state = self._begin(seed)
+            if bench.layout != layout or state != start:
+                now = bench.tracker.save() if bench.layout == layout else first
+                names = [slot.name for slot, a, b in zip(bench.tracker.saved, now, first, strict=False) if a != b]
+                traits.fresh_resets = True
+                traits.stale = sorted(set(names)) if names else traits.stale
+                raise Relearn
+
+    def _verify(self) -> None:
+        """Look once more for a change to a large constant, which the checks at each step leave out."""
+        assert self.bench
+        self._begin(self._seed)
+        self.bench.take_over()
+        self.bench.check_deeply()

@@ -1,0 +1,195 @@
+"""Every way that one action in one state can go, over luck and over time."""
+
+import math
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from rewardsmith.adapters.model.bench import NEVER, Bench, NotEnumerable, Relearn
+from rewardsmith.adapters.model.table import find_table_check
+from rewardsmith.adapters.snapshots.tracker import Snapshot
+from rewardsmith.adapters.snapshots.watched import plain
+from rewardsmith.core.observations import map_leaves, observation_key
+
+Rewards = tuple[float, ...]
+END = "end"  # opens the key of a state that only marks an episode's end
+
+_MAX_BRANCHES = 512
+_MAX_SWEEP = 5000
+
+
+class Outcome(NamedTuple):
+    """One result of an action. `changes` lists `(time, rewards)` from each time at which the rewards change."""
+
+    state: Hashable
+    rewards: Rewards
+    changes: tuple[tuple[int, Rewards], ...] = ()
+
+
+class Outcomes:
+    """Works out outcomes under one layout.
+
+    A state is a snapshot or, where the step count matters, `(snapshot, time)`. Past a cut-off that the learner
+    bootstraps over, the time is `~t`: the clock stays at the last ordinary step, `t`.
+
+    Attributes:
+        horizon: The time limit, unless the step count is part of the state.
+        limit_terminates: Whether the env reports that limit as a termination.
+        observations: The observation of each state returned by the last call.
+        cutoff_rewards: Pairs of a step's usual rewards and those that it pays when the time limit cuts it off.
+        skipped_checks: Whether some times were taken on trust.
+        sampled: How many actions' outcomes were sampled.
+        unlisted: Whether some random outcomes are not those of a table `P`.
+    """
+
+    def __init__(self, bench: Bench, bootstraps: bool, state: Snapshot, actions: list[Any]) -> None:
+        self._bench, self._known = bench, bench.known
+        self._bootstraps = bootstraps
+        self.observations: dict[Hashable, Any] = {}
+        self.cutoff_rewards: set[tuple[Rewards, Rewards]] = set()
+        self.horizon: int | None = None
+        self.limit_terminates = self.skipped_checks = self.unlisted = self.trust_last_step = False
+        self.sampled = 0
+        self._follow = self._timed if self._known.timed else self._stationary
+        self._state, self._actions = state, actions
+
+    def prepare(self) -> None:
+        """Get ready to work on the bench, which has just been taken over."""
+        self._table = find_table_check(self._bench.runner.env)
+        if self._actions and not self._known.timed and self._bench.clocks:
+            self._find_horizon()
+        self._actions = []
+
+    def of(self, state: Hashable, action: Any) -> dict[Outcome, float]:
+        """Return each outcome's probability."""
+        dice, table = self._bench.dice, self._table
+        dice.start(None if self._known.lists_draws else 0)
+        self.observations.clear()
+        found: dict[Outcome, float] = {}
+        paths = []
+        more = True
+        while more:
+            outcome = self._follow(state, action)
+            probability, more = dice.advance()
+            if probability is None or len(paths) == _MAX_BRANCHES or (dice.wild and self._bench.wild_luck_moved()):
+                return self._sample(state, action)
+            found[outcome] = found.get(outcome, 0.0) + probability
+            paths.append((table.path if table else (), probability))
+        if len(paths) > 1 and not math.isclose(sum(found.values()), 1.0, abs_tol=1e-9):
+            return self._sample(state, action)
+        if len(found) > 1 and not (table and table.agrees(paths)):
+            self.unlisted = True
+        return found
+
+    def _sample(self, state: Hashable, action: Any) -> dict[Outcome, float]:
+        self.sampled += 1
+        found: dict[Outcome, float] = {}
+        for _ in range(self._known.samples):
+            self._bench.dice.start(self._bench.steps)
+            outcome = self._follow(state, action)
+            found[outcome] = found.get(outcome, 0.0) + 1 / self._known.samples
+        return found
+
+    def _step(self, state: Snapshot, time: int, action: Any, watch_clock: bool) -> tuple[Any, Rewards, bool, bool, Any]:
+        """Return the observation, rewards, terminated, truncated and the snapshot, if the episode can go on."""
+        if self._table:
+            self._table.path = ()
+        bench = self._bench
+        obs, rewards, terminated, truncated = bench.step(state, time, action, watch_clock)
+        reached = None if terminated or (truncated and not self._bootstraps) else bench.tracker.save()
+        bench.check()
+        return obs, rewards, terminated, truncated, reached
+
+    def _named(self, reached: Hashable, obs: Any) -> Hashable:
+        if reached is None:
+            reached = END, observation_key(map_leaves(plain, obs))
+        self.observations[reached] = obs
+        return reached
+
+    def _timed(self, state: Any, action: Any) -> Outcome:
+        snapshot, time = state
+        obs, rewards, terminated, truncated, reached = self._step(snapshot, max(time, ~time), action, False)
+        following = time if time < 0 else time + 1
+        if truncated and not terminated and time > 0:
+            *_, usual, _, early, before = self._step(snapshot, time - 1, action, False)
+            if not early and usual != rewards:
+                self.cutoff_rewards.add((usual, rewards))
+            if not early and self._bootstraps:
+                reached, following = before, ~(time - 1)
+        return Outcome(self._named(None if reached is None else (reached, following), obs), rewards)
+
+    def _stationary(self, state: Any, action: Any) -> Outcome:
+        bench = self._bench
+        first = self._step(state, 0, action, True)
+        obs, rewards, terminated, _, reached = first
+        if self.horizon == 1:
+            self._count_time()
+        name = self._named(reached, obs)
+        if not bench.clocks:
+            return Outcome(name, rewards)
+        last = NEVER if self.horizon is None else self.horizon - 1
+        changes = []
+        time, current = bench.next_time(0), rewards
+        if time is None:
+            time = 1 if self._varies(state, action, first) else last
+        while time < last:
+            if self.horizon is None:
+                raise NotEnumerable("its steps depend on a step count that no time limit bounds")
+            later = self._step(state, time, action, True)
+            if later[2:] != first[2:]:
+                self._count_time()
+            if later[1] != current:
+                changes.append((time, current := later[1]))
+            time = bench.next_time(time) or time + 1
+        if self.horizon is None:
+            return Outcome(name, rewards)
+        if self.trust_last_step and not changes and not self.cutoff_rewards:
+            self.skipped_checks = True
+            return Outcome(name, rewards)
+        _, final, ends, cut_off = self._last_step(state, action)
+        if not (ends or cut_off) or ends != (terminated or self.limit_terminates):
+            self._count_time()
+        if final != current:
+            changes.append((last, final))
+            if not ends:
+                self.cutoff_rewards.add((current, final))
+        return Outcome(name, rewards, tuple(changes))
+
+    def _last_step(self, state: Snapshot, action: Any) -> tuple[Any, Rewards, bool, bool]:
+        if self._table:
+            self._table.path = ()
+        result = self._bench.step(state, self.horizon - 1, action, False)  # type: ignore[operator]
+        self._bench.check()
+        return result
+
+    def _varies(self, state: Snapshot, action: Any, first: tuple[Any, ...]) -> bool:
+        """Return whether to try every time, for a step that used the step count freely."""
+        if self._known.thorough and self.horizon:
+            return True
+        last = (self.horizon or _MAX_SWEEP) - 2
+        if any(self._step(state, time, action, True)[1:] != first[1:] for time in {1, last // 2, last} if time > 0):
+            return True
+        self.skipped_checks = True
+        return False
+
+    def _count_time(self) -> None:
+        self._known.timed = True
+        raise Relearn
+
+    def _find_horizon(self) -> None:
+        """Move the clock on, from the first state, until the episode ends for no other reason."""
+        for action in self._actions:
+            self._bench.dice.start(0)
+            time = 0
+            for _ in range(_MAX_SWEEP):
+                _, _, terminated, truncated, _ = self._step(self._state, time, action, True)
+                if terminated or truncated:
+                    break
+                time = self._bench.next_time(time) or time + 1
+                if time == NEVER:
+                    return
+            else:
+                return
+            if time > 0:
+                self.horizon, self.limit_terminates = time + 1, terminated
+                return
+        self._count_time()

@@ -1,0 +1,216 @@
+"""The states that an env can reach under one layout, and the model that they make."""
+
+import pickle
+from array import array
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rewardsmith.adapters.model.bench import NEVER, Bench, NotEnumerable
+from rewardsmith.adapters.model.outcomes import END, Outcome, Outcomes
+from rewardsmith.adapters.runner import env_error
+from rewardsmith.adapters.snapshots.watched import StandIn, plain
+from rewardsmith.core.budget import Budget
+from rewardsmith.core.observations import copied, flat_features, leaves, map_leaves, stack
+from rewardsmith.tabular.mdp import MDP
+
+_CHECK_EVERY = 64
+_FIRST_DEEP_CHECK = 2048  # states; also how many have their last step checked before a proof is at stake
+_MEMORY = 1.2e9
+
+
+@dataclass(frozen=True)
+class Model:
+    """A finite model with several rewards, which may change with the step count.
+
+    Attributes:
+        mdp: The dynamics. Its own reward is the first one.
+        rewards: Each outcome's rewards on an episode's first step, with shape (outcomes, rewards).
+        change_times: When an outcome's rewards change, in order.
+        change_outcomes: Which outcome's.
+        change_rewards: What they become.
+        horizon: The time limit, unless there is none or the states count the steps.
+        limit_terminates: Whether the env reports that limit as a termination.
+    """
+
+    mdp: MDP
+    rewards: np.ndarray
+    change_times: np.ndarray
+    change_outcomes: np.ndarray
+    change_rewards: np.ndarray
+    horizon: int | None
+    limit_terminates: bool
+
+    @cached_property
+    def usual_rewards(self) -> np.ndarray:
+        """Each outcome's rewards on the last step that is not cut off."""
+        early = self.change_times < (self.horizon or 0) - 1
+        if not early.any():
+            return self.rewards
+        rewards = self.rewards.copy()
+        rewards[self.change_outcomes[early]] = self.change_rewards[early]  # of repeated indices, the last one wins
+        return rewards
+
+
+@dataclass
+class Start:
+    """A state that a reset gives: how likely it is, and a seed that gives it, if one is known."""
+
+    weight: float = 0.0
+    seed: int | None = None
+
+
+@dataclass
+class World:
+    """A breadth-first exploration, which can be continued from further starts."""
+
+    bench: Bench
+    outcomes: Outcomes
+    actions: list[Any]
+    budget: Budget
+    starts: dict[int, Start] = field(default_factory=dict)
+    numbers: dict[Hashable, int] = field(default_factory=dict)
+    states: list[Any] = field(default_factory=list)
+    observations: list[Any] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._parents = array("q")  # the pair that first led to each state, or -1
+        self._offsets, self._next_states = array("q", [0]), array("i")
+        self._probabilities, self._rewards = array("d"), array("d")
+        self._changes: list[tuple[float, ...]] = []
+        self._terminal = array("b")
+        self._expanded, self._next_deep_check, self._room = 0, _FIRST_DEEP_CHECK, self.budget.max_states
+
+    def explore(self, state: Hashable, obs: Any, seed: int | None) -> int:
+        """Add a start and all that it leads to, just after the bench began there. Return its number."""
+        number = self.numbers.get(state)
+        if number is None:
+            number = self._add(state, obs, -1)
+            self.starts[number] = Start(seed=seed)
+            self.bench.take_over()
+            try:
+                self.outcomes.prepare()
+            except Exception:
+                self._blame(number, self.actions)
+            while self._expanded < len(self.states):
+                if self._expanded % _CHECK_EVERY == 0:
+                    self._check_progress()
+                self._expand(self._expanded)
+                self._expanded += 1
+            self.bench.check_wild_luck()
+        start = self.starts.setdefault(number, Start())
+        start.seed = seed if start.seed is None else start.seed
+        return number
+
+    def model(self) -> Model:
+        """Return what has been explored."""
+        next_states, terminal = np.array(self._next_states), np.array(self._terminal, bool)
+        rewards = np.array(self._rewards).reshape(len(next_states), -1)
+        start = np.zeros(len(self.states))
+        start[list(self.starts)] = [known.weight or 1e-300 for known in self.starts.values()]
+        mdp = MDP(
+            len(self.actions),
+            np.array(self._offsets),
+            next_states,
+            np.array(self._probabilities),
+            rewards[:, 0],
+            terminal[next_states],
+            start / start.sum(),
+            self.observations,
+            self.actions,
+            terminal,
+        )
+        changes = np.array(self._changes).reshape(-1, 2 + rewards.shape[1])
+        changes = changes[np.argsort(changes[:, 0], kind="stable")]
+        times, outcomes = changes[:, :2].T.astype(np.int64, order="C")
+        return Model(
+            mdp, rewards, times, outcomes, changes[:, 2:], self.outcomes.horizon, self.outcomes.limit_terminates
+        )
+
+    def _add(self, state: Any, obs: Any, parent: int) -> int:
+        self.numbers[state] = number = len(self.states)
+        self.states.append(state)
+        self._parents.append(parent)
+        self._terminal.append(len(state) == 2 and state[0] is END)
+        if type(obs) is not int:
+            if any(issubclass(type(leaf), StandIn) for _, leaf in leaves(obs)):
+                obs = map_leaves(plain, obs)
+                self.bench.check()
+            obs = copied(obs)
+        self.observations.append(obs)
+        return number
+
+    def _expand(self, number: int) -> None:
+        state, numbers = self.states[number], self.numbers
+        for index, action in enumerate(self.actions):
+            if self._terminal[number]:
+                found = {Outcome(state, (0.0,) * (len(self._rewards) // len(self._next_states))): 1.0}
+            else:
+                try:
+                    found = self.outcomes.of(state, action)
+                except Exception:
+                    self._blame(number, [action])
+            for (reached, rewards, changes), probability in found.items():
+                following = numbers.get(reached)
+                if following is None:
+                    following = self._add(
+                        reached, self.outcomes.observations[reached], number * len(self.actions) + index
+                    )
+                if changes:
+                    self._changes += [(time, len(self._next_states), *later) for time, later in changes]
+                self._next_states.append(following)
+                self._probabilities.append(probability)
+                self._rewards.extend(rewards)
+            self._offsets.append(len(self._next_states))
+
+    def _blame(self, number: int, actions: list[Any]) -> NoReturn:
+        """The env raised. Report it if it does so again without the stand-ins, and otherwise give those up."""
+        self.bench.check()
+        self.bench.check_deeply()
+        state, path = self.states[number], []
+        while self._parents[number] >= 0:
+            number, index = divmod(self._parents[number], len(self.actions))
+            path.insert(0, self.actions[index])
+        snapshot, time = (
+            state if self.bench.known.timed else (state, min(len(path), (self.outcomes.horizon or NEVER) - 1))
+        )
+        for action in actions:
+            try:
+                self.bench.step_plainly(snapshot, max(time, ~time), action)
+            except Exception as error:
+                raise env_error(error, self.starts[number].seed, [*path, action]) from error
+        self.bench.trust_nothing()
+
+    def _check_progress(self) -> None:
+        count = len(self.states)
+        if self._expanded == _CHECK_EVERY or (count >= _FIRST_DEEP_CHECK and self._room == self.budget.max_states):
+            size = 400 + 60 * len(self.actions) + 2 * len(pickle.dumps(self.observations[-1])) + _size(self.states[-1])
+            self._room = min(self.budget.max_states, int(_MEMORY / size)) - 1
+        if count >= self._next_deep_check:
+            self._next_deep_check = 8 * count
+            self.outcomes.trust_last_step = not self.bench.known.thorough
+            self.bench.check_deeply()
+            if self._looks_continuous():
+                raise NotEnumerable("its states are continuous")
+        if count > self._room + 1:
+            raise NotEnumerable(f"it has more than {self._room + 1:,} states")
+        if self.budget.spent(f"Listing states: {count:,}"):
+            raise NotEnumerable(f"time ran out after {count:,} states")
+
+    def _looks_continuous(self) -> bool:
+        """Return whether steps rarely come back to a known state, and some number observed hardly ever repeats."""
+        if len(self.states) < 0.6 * len(self._next_states):
+            return False
+        features = flat_features(stack(self.observations[-1000:]))
+        features = features[:, (features != features.round()).any(axis=0)]
+        return any(len(np.unique(column)) > 300 for column in features.T)
+
+
+def _size(frozen: Any) -> int:
+    """Return about how many bytes a snapshot takes."""
+    if isinstance(frozen, tuple | frozenset):
+        return 56 + sum(map(_size, frozen))
+    return 48 + len(frozen) if isinstance(frozen, bytes) else 12

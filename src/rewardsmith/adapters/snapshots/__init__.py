@@ -1,0 +1,1 @@
+"""Saving and restoring an env that offers no way to do so."""

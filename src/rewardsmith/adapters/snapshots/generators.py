@@ -1,0 +1,50 @@
+"""The three kinds of random generator that envs use, behind one set of functions."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+# The objects behind `random.random()` and `np.random.rand()`.
+GLOBAL_GENERATORS = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
+
+
+def get_state(generator: Any) -> Any:
+    """Return a generator's state, which compares with `==`."""
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if isinstance(generator, np.random.RandomState):
+        name, keys, *rest = generator.get_state()
+        return name, keys.tobytes(), *rest  # type: ignore[attr-defined]
+    return generator.getstate()
+
+
+def set_state(generator: Any, state: Any) -> None:
+    """Put back what `get_state` returned."""
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state((state[0], np.frombuffer(state[1], np.uint32), *state[2:]))
+    else:
+        generator.setstate(state)
+
+
+def reseed(generator: Any, seed: int) -> None:
+    """Seed a generator in place, so that everything that holds it follows."""
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    else:
+        generator.seed(seed % 2**32)
+
+
+@contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """Leave the global generators as they were found."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

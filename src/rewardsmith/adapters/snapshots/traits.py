@@ -1,0 +1,166 @@
+"""Learns how an env keeps its state, from a few random episodes."""
+
+import copy
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rewardsmith.adapters.episode import Trace, play, play_on, replay, scripted
+from rewardsmith.adapters.runner import Runner
+from rewardsmith.adapters.snapshots.clocks import clocks_of
+from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
+from rewardsmith.adapters.snapshots.tracker import SlotName, Tracker
+from rewardsmith.adapters.snapshots.watched import NUMBERS
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import observation_key
+
+_EPISODES = 4
+_STEPS = 100
+_FOREIGN_SIMULATORS = ("Box2D", "pybullet")  # restoring half of their state could crash the process
+
+
+@dataclass
+class Traits:
+    """What is known of an env. The engines add to it as they learn more.
+
+    Attributes:
+        changing: The slots that steps change.
+        per_reset: Numbers that only a reset changes, such as an episode count.
+        ticks: The step counters, and how far each moves in a step.
+        clock_shown: Whether the observation shows a step counter.
+        draws: Whether steps draw random numbers.
+        draws_wild: Whether they draw from something other than a NumPy `Generator` attribute.
+        restorable: Whether a restored snapshot went on exactly as the original had.
+        fresh_resets: Whether an episode depends on those before it, so that each needs a new env.
+        stale: Whether the rewards do, and which slots carry that over, where they are known.
+    """
+
+    changing: set[SlotName] = field(default_factory=set)
+    per_reset: set[SlotName] = field(default_factory=set)
+    ticks: dict[SlotName, float] = field(default_factory=dict)
+    clock_shown: bool = False
+    draws: bool = False
+    draws_wild: bool = False
+    restorable: bool = True
+    fresh_resets: bool = False
+    stale: list[str] | None = None
+
+
+def learn_traits(runner: Runner, seed: int) -> Traits:
+    """Probe a new runner. It is left fit for use."""
+    traits = Traits()
+    space = copy.deepcopy(runner.envs()[0].action_space)
+    space.seed(seed)
+    ticks: dict[SlotName, set[float]] = {}
+    traces = [_watch_episode(runner, traits, seed + number, space, ticks) for number in range(_EPISODES)]
+    traits.per_reset -= traits.changing
+    for slot, seen in ticks.items():
+        tick = min(seen, key=lambda value: len(repr(value)))  # the one without round-off
+        if tick and all(math.isclose(other, tick, rel_tol=1e-6) for other in seen):
+            traits.ticks[slot] = tick
+    _check_repeatable(runner, traits, traces[0])
+    longest = max(traces, key=lambda trace: len(trace.actions))
+    traits.clock_shown = _shows_clock(runner, traits, longest)
+    traits.restorable = _restores(runner, traits, longest)
+    if not traits.restorable:
+        runner.build()
+    return traits
+
+
+def wild_generators(tracker: Tracker) -> list[Any]:
+    """Return the generators that cannot be swapped for a scripted one."""
+    own = {id(slot.value) for slot in tracker.generator_slots if isinstance(slot.value, np.random.Generator)}
+    return [*GLOBAL_GENERATORS, *(generator for generator in tracker.generators() if id(generator) not in own)]
+
+
+def _watch_episode(runner: Runner, traits: Traits, seed: int, space: gym.Space, ticks: dict[Any, set[float]]) -> Trace:
+    before = Tracker(runner, traits.changing) if runner.used and not traits.per_reset else None
+    trace = play(runner, seed, scripted([]), 0)
+    if before:
+        traits.per_reset |= {slot.id for slot in before.changed_slots() if type(slot.value) in NUMBERS}
+    tracker = Tracker(runner, traits.changing)
+    generators, wild = tracker.generators(), wild_generators(tracker)
+    luck, wild_luck = list(map(get_state, generators)), list(map(get_state, wild))
+
+    def policy(obs: Any) -> Any:
+        return int(space.sample()) if isinstance(space, gym.spaces.Discrete) else space.sample()
+
+    while len(trace.actions) < _STEPS and not (trace.terminated or trace.truncated):
+        readings = [(slot, slot.value) for slot in tracker.saved]
+        play_on(runner, trace, policy, len(trace.actions) + 1)
+        for slot, old in readings if not (trace.terminated or trace.truncated) else ():
+            numeric = type(old) in NUMBERS and type(slot.value) in NUMBERS
+            ticks.setdefault(slot.id, set()).add(np.subtract(slot.value, old).item() if numeric else 0)
+        if not tracker.looks_unchanged():
+            found = {slot.id for slot in tracker.changed_slots()}
+            ticks.update({slot: {0} for slot in found if len(trace.actions) > 1})
+            traits.changing |= found
+            tracker = Tracker(runner, traits.changing)
+    traits.changing |= {slot.id for slot in tracker.changed_slots()}
+    traits.draws_wild |= wild_luck != list(map(get_state, wild))
+    traits.draws |= traits.draws_wild or luck != list(map(get_state, generators))
+    return trace
+
+
+def _check_repeatable(runner: Runner, traits: Traits, first: Trace) -> None:
+    """Replay the first episode, now that others have come between."""
+    again = replay(runner, first.seed, first.actions)
+    if again.looks_like(first) and again.rewards == first.rewards:
+        return
+    if again.looks_like(first):
+        traits.stale = []
+    runner.fresh_resets = traits.fresh_resets = True
+    again = replay(runner, first.seed, first.actions)
+    if not again.looks_like(first) or again.rewards != first.rewards:
+        raise RewardsmithError(
+            f"Two new copies of the env, each given reset(seed={first.seed}) and the same actions, gave different "
+            f"{'rewards' if again.looks_like(first) else 'observations'}, so no episode could be replayed. Draw random "
+            "numbers from self.np_random, and clear in reset whatever a global or a class keeps between episodes."
+        )
+
+
+def _shows_clock(runner: Runner, traits: Traits, trace: Trace) -> bool:
+    if not traits.ticks:
+        return False
+    for time in {1, len(trace.actions) // 2, len(trace.actions) - 1}:
+        moved = play(runner, trace.seed, scripted([]), 0)
+        for clock in clocks_of(Tracker(runner, traits.changing), traits.ticks):
+            clock.set(time)
+        try:
+            play_on(runner, moved, scripted(trace.actions), 1)
+        except RewardsmithError:
+            continue  # the env expects a history of that length
+        if observation_key(moved.observations[1]) != observation_key(trace.observations[1]):
+            return True
+    return False
+
+
+def _restores(runner: Runner, traits: Traits, original: Trace) -> bool:
+    """Go back to several points of an episode, after other actions, and see whether the rest repeats."""
+    trace = play(runner, original.seed, scripted([]), 0)
+    tracker = Tracker(runner, traits.changing)
+    if any(type(item).__module__.startswith(_FOREIGN_SIMULATORS) for item in tracker.objects):
+        return False
+    generators = [*GLOBAL_GENERATORS, *tracker.generators()]
+    points = []
+    actions = scripted(original.actions)
+    for time in sorted({len(original.actions) * quarter // 4 for quarter in range(4)}):
+        play_on(runner, trace, actions, time)
+        points.append((time, tracker.save(), list(map(get_state, generators))))
+    try:
+        for time, snapshot, luck in points:
+            for script in (original.actions[::-1][:3], original.actions[time:]):
+                tracker.restore(snapshot)
+                for generator, state in zip(generators, luck, strict=True):
+                    set_state(generator, state)
+                rest = play_on(runner, Trace(trace.seed, [original.observations[time]]), scripted(script), 25)
+            end = time + len(rest.actions)
+            expected = Trace(trace.seed, original.observations[time : end + 1])
+            if not rest.looks_like(expected) or rest.rewards != original.rewards[time:end]:
+                return False
+    except RewardsmithError:
+        return False
+    return True
