@@ -16,8 +16,8 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import stack, take
 from rewardsmith.core.term import Term
 from rewardsmith.core.transitions import Transitions
-from rewardsmith.tabular.learners.drivers import LiveDriver, ModelDriver, reachable_states
-from rewardsmith.tabular.learners.memory import Memory
+from rewardsmith.tabular.learners.drivers import LiveDriver, ModelDriver
+from rewardsmith.tabular.learners.memory import Memory, ModelMemory, reachable_states
 from rewardsmith.tabular.mdp import MDP
 from rewardsmith.terms.potential import Potential
 from rewardsmith.terms.shaper import Shaper, named_terms
@@ -29,19 +29,19 @@ def make_driver(
     """Return what feeds a learner with steps of `source` under the added terms: compiled code, if it can be."""
     named = [term for _, term in named_terms(terms)]
     _check_assumptions([Assumption.of(term) for term in named], gamma, time_limit)
+    if isinstance(source, MDP) and all(_reads_one_step(part) for term in named for part in term.walk()):
+        return ModelDriver(source, *_shaped_rewards(source, named, horizon is not None), horizon, seed)
+    env = (
+        MDPEnv(source) if isinstance(source, MDP) else source if isinstance(source, gym.Env) else env_factory(source)()
+    )
+    if env.has_wrapper_attr("shaping_assumptions"):
+        _check_assumptions(env.get_wrapper_attr("shaping_assumptions")(), gamma, time_limit)
+    limited = env if horizon is None else gym.wrappers.TimeLimit(env, horizon)
+    shaped = shape(limited, *terms) if named else limited
     if isinstance(source, MDP):
-        if all(_reads_one_step(part) for term in named for part in term.walk()):
-            return ModelDriver(source, *_shaped_rewards(source, named, horizon is not None), horizon, seed)
-        env: gym.Env = (model_env := MDPEnv(source))
-        memory = Memory(model_env.observations, model_env.actions, seed)
-    else:
-        env = source if isinstance(source, gym.Env) else env_factory(source)()
-        if env.has_wrapper_attr("shaping_assumptions"):
-            _check_assumptions(env.get_wrapper_attr("shaping_assumptions")(), gamma, time_limit)
-        memory = Memory(_numbered(env.observation_space), finite_actions(env.action_space), seed)
-    if horizon is not None:
-        env = gym.wrappers.TimeLimit(env, horizon)
-    return LiveDriver(shape(env, *terms) if named else env, memory, seed)
+        return LiveDriver(shaped, ModelMemory(source, seed), lambda _: env.get_wrapper_attr("state"), seed)
+    memory = Memory(_numbered(env.observation_space), finite_actions(env.action_space), seed)
+    return LiveDriver(shaped, memory, memory.row, seed)
 
 
 def _check_assumptions(assumptions: Sequence[Assumption], gamma: float, time_limit: str) -> None:

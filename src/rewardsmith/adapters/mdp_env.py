@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from rewardsmith.core.observations import observation_key, stack
+from rewardsmith.tabular.learners.memory import observations_and_actions
 from rewardsmith.tabular.mdp import MDP
 
 
@@ -14,8 +15,7 @@ class MDPEnv(gym.Env):
 
     def __init__(self, mdp: MDP) -> None:
         self._mdp = mdp
-        self.observations = range(mdp.n_states) if mdp.observations is None else mdp.observations
-        self.actions = range(mdp.n_actions) if mdp.actions is None else mdp.actions
+        self.observations, self.actions = observations_and_actions(mdp)
         self.observation_space = _space_around(stack(self.observations))
         self.action_space = _space_around(stack(self.actions))
         self._columns = {observation_key(action): column for column, action in enumerate(self.actions)}

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
 from itertools import islice
 from numbers import Real
@@ -94,25 +94,19 @@ def compare(
     variants = read_variants(variants, task)
     seeds = _read_seeds(seeds, MAX_RUNS // len(variants))
 
-    ids, horizon = try_envs(
-        variants, task, options.get("max_episode_steps") if evaluation_steps is None else evaluation_steps
-    )
+    horizon = options.get("max_episode_steps") if evaluation_steps is None else evaluation_steps
+    ids, horizon = try_envs(variants, task, horizon)
     scoring = Scoring(task, episodes, horizon, gamma if discounted else 1.0)
     plans = {name: Plan(variant, trainer, steps, evaluations, scoring) for name, variant in variants.items()}
     label = learner if isinstance(learner, str) else getattr(learner, "__name__", type(learner).__name__)
-    stores = (
-        {} if output is None else open_stores(output, plans, ids, learner=label, options=repr(options), steps=steps)
-    )
+    noted = {"learner": label, "options": repr(options), "steps": steps}
+    stores = {} if output is None else open_stores(output, plans, ids, noted)
     saved = {(name, seed): run for name, store in stores.items() for seed in seeds if (run := store.load(seed))}
 
     modules = loose_modules()
     parcels = {name: Parcel(plan, ids[name], modules) for name, plan in plans.items()}
     waiting = [Job(name, seed, parcels[name]) for seed in seeds for name in plans if (name, seed) not in saved]
-    done = saved | _run_all(waiting, jobs, cluster, stores)
-
-    runs = {name: tuple(run for seed in seeds if isinstance(run := done[name, seed], Run)) for name in plans}
-    failures = tuple(run for name in plans for seed in seeds if isinstance(run := done[name, seed], Failure))
-    _report_failures(failures, len(done))
+    runs, failures = _sort_out(saved | _run_all(waiting, jobs, cluster, stores), plans, seeds)
     threshold = default_threshold(runs) if threshold is None else float(threshold)
     return Comparison(runs, failures, label, steps, episodes, horizon, scoring.discount, threshold, len(saved))
 
@@ -142,10 +136,15 @@ def _run_all(
     return done
 
 
-def _report_failures(failures: tuple[Failure, ...], total: int) -> None:
-    if not failures:
-        return
-    first = f"{failures[0].variant!r} with seed {failures[0].seed}: {failures[0].error}"
-    if len(failures) == total:
-        raise RewardsmithError(f"Every run failed. The first was {first}")
-    warnings.warn(f"{len(failures)} of {total} runs failed and are left out. The first was {first}", stacklevel=3)
+def _sort_out(
+    done: Mapping[tuple[str, int], Run | Failure], names: Collection[str], seeds: list[int]
+) -> tuple[dict[str, tuple[Run, ...]], tuple[Failure, ...]]:
+    """Return the finished runs and the failures in the order of the call, and tell the user of any failure."""
+    runs = {name: tuple(run for seed in seeds if isinstance(run := done[name, seed], Run)) for name in names}
+    failures = tuple(run for name in names for seed in seeds if isinstance(run := done[name, seed], Failure))
+    if failures:
+        first = f"The first was {failures[0].variant!r} with seed {failures[0].seed}: {failures[0].error}"
+        if len(failures) == len(done):
+            raise RewardsmithError(f"Every run failed. {first}")
+        warnings.warn(f"{len(failures)} of {len(done)} runs failed and are left out. {first}", stacklevel=3)
+    return runs, failures

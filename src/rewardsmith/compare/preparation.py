@@ -64,7 +64,7 @@ def try_envs(variants: Mapping[str, Variant], task: Variant, horizon: int | None
 
 
 def open_stores(
-    output: PathLike, plans: Mapping[str, Plan], ids: Mapping[str, set[str]], **settings: object
+    output: PathLike, plans: Mapping[str, Plan], ids: Mapping[str, set[str]], settings: Mapping[str, object]
 ) -> dict[str, RunStore]:
     """Return each variant's store, under a fingerprint of its plan and of how its two envs behave."""
     stores, behaviours = {}, {}
@@ -73,7 +73,7 @@ def open_stores(
         behaviours |= {id(side.base): _behaviour(side) for side in sides if id(side.base) not in behaviours}
         found = [fingerprint(plan), fingerprint(registered_specs(ids[name])), *(behaviours[id(s.base)] for s in sides)]
         stores[name] = RunStore(output, name, fingerprint(repr([version("rewardsmith"), *found])))
-        stores[name].describe(**settings)
+        stores[name].describe(settings)
     return stores
 
 

@@ -14,6 +14,7 @@ from rewardsmith.compare.trainers import Variant
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import stack
 from rewardsmith.tabular import learners
+from rewardsmith.tabular.learners.memory import observations_and_actions
 from rewardsmith.tabular.mdp import MDP
 
 ENDLESS_TASK_STEPS = 1000
@@ -91,7 +92,7 @@ def episode_horizon(env: gym.Env) -> int:
 def _has_a_row_per_state(policy: Any, model: MDP) -> bool:
     if not isinstance(policy, learners.Learner):
         return False
-    rows, states = policy.observations, range(model.n_states) if model.observations is None else model.observations
+    rows, states = policy.observations, observations_and_actions(model)[0]
     return rows is states or (isinstance(rows, range) and isinstance(states, range) and rows == states)
 
 

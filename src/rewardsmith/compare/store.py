@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class RunStore:
         label = re.sub(r"[^A-Za-z0-9]+", "_", variant)[:40]
         self.folder = Path(output).expanduser().resolve() / f"{label}-{fingerprint[:16]}"
 
-    def describe(self, **settings: object) -> None:
+    def describe(self, settings: Mapping[str, object]) -> None:
         """Note the settings for whoever browses the folder. An unwritable folder fails here, before any training."""
         save_json(self.folder / "settings.json", "run-settings", 1, {"variant": self._variant, **settings})
 

@@ -59,6 +59,15 @@ def test_terms_that_keep_state_work_on_a_model(make_term):
     assert not np.allclose(live.q, learners.QLearning(Grid(MAZE)).learn(300).q)
 
 
+def test_a_model_with_hidden_state_is_learned_by_state():
+    blind = gym.wrappers.TransformObservation(Grid("S..G"), lambda obs: np.array([obs > 0]), gym.spaces.MultiBinary(1))
+    agent = learners.QLearning(rs.MDP.from_env(blind), rs.Refund(rs.Bonus(lambda s, a, s2: 0.0), gamma=0.99)).learn(500)
+    assert agent.values[:3] == pytest.approx([0.99**2, 0.99, 1])
+    assert agent.act(np.array([False])) == 1
+    with pytest.raises(rs.RewardsmithError, match="Several states"):
+        agent.act(np.array([True]))
+
+
 def test_q_learning_converges_on_a_stochastic_model():
     model = Grid(MAZE, slip=0.3).model()
     agent = learners.QLearning(model, gamma=0.9, alpha=0.002, epsilon=1).learn(2_000_000)

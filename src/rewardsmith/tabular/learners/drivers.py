@@ -1,14 +1,14 @@
 """The two sources of experience: a model, run in compiled code, and a live env."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.tabular.learners.choices import choose_action, draw, kernel, uniform
-from rewardsmith.tabular.learners.memory import Filler, Memory
+from rewardsmith.tabular.learners.memory import Memory, ModelMemory
 from rewardsmith.tabular.learners.rules import learn_step
 from rewardsmith.tabular.learners.tables import NONE, Tables
 from rewardsmith.tabular.mdp import MDP
@@ -29,9 +29,10 @@ class _Model(NamedTuple):
 
     @staticmethod
     def of(mdp: MDP, horizon: int | None) -> "_Model":
-        outcomes = mdp.offsets, mdp.probabilities, mdp.next_states, mdp.terminated, *[mdp.rewards] * 3
+        outcomes = mdp.offsets, mdp.probabilities, mdp.next_states, mdp.terminated
+        rewards = mdp.rewards, mdp.rewards, mdp.rewards
         starts = np.flatnonzero(mdp.start)
-        return _Model(*outcomes, starts, np.cumsum(mdp.start[starts]), mdp.n_actions, horizon or 0)
+        return _Model(*outcomes, *rewards, starts, np.cumsum(mdp.start[starts]), mdp.n_actions, horizon or 0)
 
 
 class ModelDriver:
@@ -48,16 +49,9 @@ class ModelDriver:
     def __init__(
         self, mdp: MDP, rewards: np.ndarray, cutoff_rewards: np.ndarray, horizon: int | None, seed: int
     ) -> None:
-        observations = range(mdp.n_states) if mdp.observations is None else mdp.observations
-        self.memory = Memory(observations, range(mdp.n_actions) if mdp.actions is None else mdp.actions, seed)
-        self._mdp = mdp
+        self.memory = ModelMemory(mdp, seed)
         self._model = _Model.of(mdp, horizon)._replace(rewards=rewards, cutoff_rewards=cutoff_rewards)
         self._state = self._action = NONE
-
-    def fill(self, fill: Filler) -> None:
-        """Fill the rows of the states in which the learner can come to act."""
-        rows = np.flatnonzero(reachable_states(self._mdp))
-        fill(self.memory.tables, rows, [self.memory.observations[row] for row in rows.tolist()])
 
     def run(self, steps: int, last_episode: int) -> None:
         """Learn for `steps` steps, or until `last_episode` episodes have finished in all."""
@@ -69,15 +63,6 @@ class ModelDriver:
 def sampled_return(mdp: MDP, policy: np.ndarray, episodes: int, horizon: int, discount: float, seed: int) -> float:
     """Return the mean return of sampled episodes, each of up to `horizon` steps, under one action for each state."""
     return _mean_return(_Model.of(mdp, horizon), policy, episodes, discount, np.array([seed], dtype=np.uint64))
-
-
-def reachable_states(mdp: MDP) -> np.ndarray:
-    """Return whether an episode can come to act in each state."""
-    origins = mdp.per_outcome(np.arange(mdp.n_states))
-    goes_on = ~mdp.terminated & (mdp.probabilities > 0)
-    edges = np.ones(goes_on.sum()), (origins[goes_on], mdp.next_states[goes_on])
-    graph = scipy.sparse.csr_array(edges, shape=(mdp.n_states, mdp.n_states))
-    return np.isfinite(scipy.sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
 
 
 @kernel
@@ -131,26 +116,33 @@ def _draw_outcome(model: _Model, state: int, action: int, random: np.ndarray) ->
 
 
 class LiveDriver:
-    """Steps anything that has Gymnasium's `reset` and `step`. The first reset is seeded."""
+    """Steps anything that has Gymnasium's `reset` and `step`.
 
-    def __init__(self, env: Any, memory: Memory, seed: int) -> None:
+    Args:
+        env: The env.
+        memory: The learner's memory.
+        locate: Gives the row of the state that the env has just shown.
+        seed: Seeds the first reset.
+    """
+
+    def __init__(self, env: Any, memory: Memory, locate: Callable[[Any], int], seed: int) -> None:
         self.memory = memory
-        self.fill = memory.on_new_row
+        self._locate = locate
         self._env = env
         self._seed: int | None = seed
         self._state = self._action = NONE
 
     def run(self, steps: int, last_episode: int) -> None:
         """Learn for `steps` steps, or until `last_episode` episodes have finished in all."""
-        memory, env_step, actions = self.memory, self._env.step, self.memory.actions
+        memory, locate, env_step, actions = self.memory, self._locate, self._env.step, self.memory.actions
         for _ in range(steps):
             if self._action == NONE:
                 if memory.tables.progress["episodes"].item() == last_episode:
                     break
-                self._state = memory.row(self._env.reset(seed=self._seed)[0])
+                self._state = locate(self._env.reset(seed=self._seed)[0])
                 self._action, self._seed = choose_action(memory.tables, self._state), None
             obs, reward, terminated, truncated, info = env_step(actions[self._action])
-            reached, reward = memory.row(obs), checked_reward(reward)
+            reached, reward = locate(obs), checked_reward(reward)
             task_reward = float(info.get("task_reward", reward))
             outcome = reward, task_reward, reached, bool(terminated), bool(truncated)
             self._action, self._state = learn_step(memory.tables, self._state, self._action, *outcome, NONE), reached

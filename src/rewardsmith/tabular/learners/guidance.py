@@ -53,7 +53,7 @@ def _reader(source: Any, name: str, shape: tuple[int, int]) -> Rows:
         if found.shape[1] not in (1, n_actions):
             raise RewardsmithError(f"{name} gives a state {found.shape[1]} numbers. Give 1, or {n_actions} by action.")
         if not (finite := np.isfinite(found).all(axis=1)).all():
-            raise RewardsmithError(f"{name} is not finite for the observation {observations[finite.argmin()]!r}.")
+            raise RewardsmithError(f"{name} is not finite for the observation {observations[int(finite.argmin())]!r}.")
         return found
 
     return read

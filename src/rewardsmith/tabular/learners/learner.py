@@ -248,7 +248,7 @@ class Learner:
         if self._memory.numbered and not callable(source):
             fill(self._tables, slice(None), self.observations)
         else:
-            self._driver.fill(fill)
+            self._memory.when_reached(fill)
 
 
 def check_range(value: Any, name: str, low: float, high: float) -> float:

@@ -1,13 +1,16 @@
 """Which row of a learner's tables each observation has, and what a row holds before any learning."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import copied, leaves, observation_key
 from rewardsmith.tabular.learners.tables import Tables
+from rewardsmith.tabular.mdp import MDP
 
 MAX_PAIRS = 50_000_000
 _ENOUGH_TO_JUDGE = 2000  # distinct observations
@@ -20,7 +23,7 @@ class Memory:
     """A learner's tables, and the observations of their rows.
 
     Args:
-        observations: Each state's observation, or None if rows are added as observations are met.
+        observations: A range of observations, one a row, or None if rows are added as observations are met.
         actions: Each action, as the env takes it.
         seed: Seeds the tables' generator.
     """
@@ -41,30 +44,19 @@ class Memory:
         if row is not None:
             self._repeats += 1
             return row
-        row = self._rows[key] = self._find_row(obs, key) if self.numbered else self._add_row(obs)
+        row = self._rows[key] = self._find_row(obs) if self.numbered else self._add_row(obs)
         for fill in self._fillers:
             fill(self.tables, [row], [obs])
         return row
 
-    def on_new_row(self, fill: Filler) -> None:
-        """Have `fill` called for each row when its observation is first met."""
+    def when_reached(self, fill: Filler) -> None:
+        """Have `fill` called for each row that can be reached: here, when its observation is first met."""
         self._fillers.append(fill)
 
-    def _find_row(self, obs: Any, key: Hashable) -> int:
-        if isinstance(self.observations, range):
-            if np.ndim(obs) == 0 and np.asarray(obs).item() in self.observations:
-                return self.observations.index(int(obs))
-        elif not self._rows:
-            self._rows = {observation_key(known): row for row, known in enumerate(self.observations)}
-            if len(self._rows) < len(self.observations):
-                self._rows = {}
-                raise RewardsmithError(
-                    "Several states of this model share one observation, so an observation does not say how to act. "
-                    "Read `policy` by state, or learn on the env itself."
-                )
-            if key in self._rows:
-                return self._rows[key]
-        raise RewardsmithError(f"The observation {obs!r} is outside the space or model that the learner was given.")
+    def _find_row(self, obs: Any) -> int:
+        if np.ndim(obs) or (number := np.asarray(obs).item()) not in self.observations:
+            raise _unknown(obs)
+        return self.observations.index(number)
 
     def _add_row(self, obs: Any) -> int:
         rows = len(self.observations) + 1
@@ -84,6 +76,59 @@ class Memory:
                 f"{n_states:,} states with {len(self.actions):,} actions pass the limit of {MAX_PAIRS:,} table "
                 "entries. Coarsen the observation, or use a neural learner."
             )
+
+
+class ModelMemory(Memory):
+    """A memory with a row for each state of a model."""
+
+    def __init__(self, mdp: MDP, seed: int) -> None:
+        super().__init__(*observations_and_actions(mdp), seed)
+        self._mdp = mdp
+
+    def when_reached(self, fill: Filler) -> None:
+        """Call `fill` now, for the states in which an episode can come to act."""
+        rows = np.flatnonzero(self._reachable)
+        fill(self.tables, rows, [self.observations[row] for row in rows.tolist()])
+
+    def _find_row(self, obs: Any) -> int:
+        if not (states := self._states_showing.get(observation_key(obs))):
+            raise _unknown(obs)
+        if len(acting := [state for state in states if self._reachable[state]]) > 1:
+            raise RewardsmithError(
+                f"Several states of this model show {obs!r}, so that observation does not say how to act. "
+                "Read `policy` by state, or learn on the env itself."
+            )
+        return (acting or states)[0]
+
+    @cached_property
+    def _reachable(self) -> np.ndarray:
+        return reachable_states(self._mdp)
+
+    @cached_property
+    def _states_showing(self) -> dict[Hashable, list[int]]:
+        states: dict[Hashable, list[int]] = {}
+        for state, obs in enumerate(self.observations):
+            states.setdefault(observation_key(obs), []).append(state)
+        return states
+
+
+def observations_and_actions(mdp: MDP) -> tuple[Sequence[Any], Sequence[Any]]:
+    """Return each state's observation and each action, or their numbers for a model of no env."""
+    observations = range(mdp.n_states) if mdp.observations is None else mdp.observations
+    return observations, range(mdp.n_actions) if mdp.actions is None else mdp.actions
+
+
+def reachable_states(mdp: MDP) -> np.ndarray:
+    """Return whether an episode can come to act in each state."""
+    origins = mdp.per_outcome(np.arange(mdp.n_states))
+    goes_on = ~mdp.terminated & (mdp.probabilities > 0)
+    edges = np.ones(goes_on.sum()), (origins[goes_on], mdp.next_states[goes_on])
+    graph = scipy.sparse.csr_array(edges, shape=(mdp.n_states, mdp.n_states))
+    return np.isfinite(scipy.sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
+
+
+def _unknown(obs: Any) -> RewardsmithError:
+    return RewardsmithError(f"The observation {obs!r} is outside the space or model that the learner was given.")
 
 
 def _has_fractions(obs: Any) -> bool:
