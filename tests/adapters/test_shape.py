@@ -239,10 +239,11 @@ def test_a_vector_env_that_hides_final_observations_is_refused():
             env.step([0])
 
 
-def test_shaping_loads_no_extra():
+def test_shaping_loads_no_extra_until_asked():
     code = (
         "import sys, gymnasium as gym, rewardsmith as rs;"
         "rs.shape(gym.make('Taxi-v4'), rs.Potential(float, 0.9)).reset();"
+        "rs.sb3;"
         "sys.exit(bool({'torch', 'numba', 'matplotlib', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -130,8 +130,8 @@ class Term(ABC):
     def checked(self, values: Any, shape: tuple[int, ...]) -> np.ndarray:
         """Return `values` as float64, or raise an error that names this term unless they are finite and `shape`."""
         try:
-            array = np.asarray(values)
-        except (TypeError, ValueError, RuntimeError) as error:
+            array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+        except (TypeError, ValueError) as error:
             raise self._bad_output(f"values that are not plain numbers ({error})", shape) from error
         if array.dtype.kind not in "fiub":
             raise self._bad_output(f"{values!r:.80}", shape)
@@ -191,6 +191,9 @@ class Term(ABC):
         """Take up the state in a saved file. This resumes a term that holds your own function or network."""
         resolve_name("rewardsmith.terms.saving:load_state")(self, path)
         return self
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
 
     def __add__(self, other: "Term") -> "Term":
         return _combined("Sum", self, other) if isinstance(other, Term) else NotImplemented

@@ -204,6 +204,13 @@ def test_a_model_can_train_on_its_own_critic(algorithm):
     assert before.shape == (2,) and (term.phi(obs) != before).all()
 
 
+def test_a_potential_may_return_tensors_that_track_gradients():
+    slope = torch.ones((), requires_grad=True)
+    env = rs.shape(Goal(), rs.Potential(lambda cell: slope * cell, GAMMA))
+    env.reset()
+    assert env.step(1)[1] == GAMMA
+
+
 def test_a_recurrent_critic_is_refused():
     with pytest.raises(rs.RewardsmithError, match="not recurrent"):
         rs.sb3.Critic(RecurrentPPO("MlpLstmPolicy", Goal()))
