@@ -105,7 +105,7 @@ class Curriculum(ABC):
                     f"{path} holds {saved['curriculum']}, but this is {self._label()}. Build it as it was when saved."
                 )
             episodes = check_count(saved["episodes"], f"episodes in {path}", minimum=0)
-            waiting = [(range(len(self.tasks))[task], bool(success)) for task, success in saved["waiting"]]
+            waiting = [(range(len(self.tasks)).index(task), bool(success)) for task, success in saved["waiting"]]
             self.restore(saved["state"])
         self.episodes = episodes
         self._results = {ticket: None for ticket, result in self._results.items() if result is None}
@@ -172,7 +172,7 @@ class Stages(Curriculum):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         recent = deque(map(bool, state["recent"]), maxlen=self.window)
-        self.stage, self._recent = range(len(self.tasks))[state["stage"]], recent
+        self.stage, self._recent = range(len(self.tasks)).index(state["stage"]), recent
 
 
 class LearningProgress(Curriculum):

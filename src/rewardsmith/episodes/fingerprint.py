@@ -1,5 +1,6 @@
 """Copies of an env's attributes, to tell whether two resets built the same world."""
 
+import time
 from collections import deque
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ _SCALARS = frozenset({int, float, bool, str, bytes, type(None), np.int64, np.flo
 _LARGE = 200  # an attribute with more values than this is copied again only if it is a new object
 _BYTES_A_VALUE = 1024
 _DEEPEST = 12
+_LONGEST_RESET = 10.0  # seconds
 
 
 class Fingerprinter:
@@ -69,12 +71,17 @@ def redrawn(first: Any, before: Any, after: Any) -> list[Any] | None:
     if after in (first, before) or first is None or after is None or after != after:
         return None
     if not (isinstance(first, dict) and isinstance(after, dict)):
-        return []
+        return None if _is_timestamp(after) else []
     for key, value in first.items():
         path = redrawn(value, before.get(key) if isinstance(before, dict) else None, after.get(key))
         if path is not None:
             return [key, *path]
     return None
+
+
+def _is_timestamp(value: Any) -> bool:
+    clocks = time.time, time.perf_counter, time.monotonic
+    return isinstance(value, float) and any(0 <= clock() - value < _LONGEST_RESET for clock in clocks)
 
 
 def _items(value: Any) -> list[tuple[Any, Any]]:

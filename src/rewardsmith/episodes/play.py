@@ -13,7 +13,7 @@ from rewardsmith.episodes.layers import Backstage
 from rewardsmith.episodes.restart import Restarter
 
 PHASE, WITHHELD, STEPS_LEFT = "phase", "withheld_reward", "play_steps_left"
-_SCORED_INFO = {PHASE: "scored", WITHHELD: 0.0, STEPS_LEFT: 0}
+_SCORED_INFO = {PHASE: "scored", WITHHELD: 0.0}
 NO_RESTART_IN_CURRICULUM = (
     "Free play cannot restart the episodes of a curriculum that swaps envs or moves the start. "
     "Set the tasks by attributes or options, or put rs.free_play in each task's env factory."
@@ -27,8 +27,8 @@ def free_play(env: Any, steps: int, *, from_start: bool = False) -> Any:
     during play restarts the env in the same world, and play goes on. Shaping, inside or outside, pays nothing in play
     and keeps its guarantee.
 
-    Each `info` gains `"phase"` (`"play"` or `"scored"`), `"withheld_reward"` and `"play_steps_left"`. A play step's
-    also says whether the env `"restarted"`.
+    Each `info` gains `"phase"` (`"play"` or `"scored"`) and `"withheld_reward"`. A play step's also has
+    `"play_steps_left"`, and says whether the env `"restarted"`.
 
     Args:
         env: A Gymnasium env or vector env, or a Stable-Baselines3 `VecEnv`. A vector env changes in place.

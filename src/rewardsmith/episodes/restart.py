@@ -3,6 +3,7 @@
 import copy
 import random
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
 import gymnasium as gym
@@ -69,18 +70,40 @@ class Restarter:
     def restart(self) -> Any:
         """Repeat the last reset, and return its observation."""
         running, before = _states(self._used), self._fingerprinter.take()
+        # Steps may move a number that the reset reads, such as a level. But most are tallies, and worth keeping.
+        for every_number in (False, True):
+            self._rewind(every_number)
+            obs, _ = self._env.reset(seed=self._seed, options=copy.copy(self._options))
+            _put_back(running)
+            if not (difference := self._difference(obs, before)):
+                return obs
+        raise RewardsmithError(
+            f"Free play must restart this env in the same world, but {difference} came out differently when its reset "
+            "was repeated. Draw everything in reset from self.np_random. If an attribute is no part of the world, list "
+            "its name in the class attribute rewardsmith_ignore."
+        )
+
+    def _rewind(self, every_number: bool) -> None:
+        """Put back the generators, and the counters that the reset itself moved or else every number."""
         _put_back(self._states)
         for layer, old, new in zip(self._watched, self._attributes, self._fingerprint, strict=True):
-            vars(layer).update({k: v for k, v in old.items() if type(v) is int and new.get(k, v) != v})
-        obs, _ = self._env.reset(seed=self._seed, options=copy.copy(self._options))
-        _put_back(running)
+            now = vars(layer)
+            if every_number:
+                names = [name for name, value in now.items() if isinstance(value, Number)]
+            else:
+                names = [name for name, value in new.items() if type(value) is int and old.get(name) is not value]
+            for name in names:
+                if name in old:
+                    now[name] = old[name]
+                else:
+                    now.pop(name, None)
+
+    def _difference(self, obs: Any, before: list[dict[str, Any]]) -> str | None:
+        """Return what the repeated reset did differently, if anything."""
         for layer, *copies in zip(self._watched, self._fingerprint, before, self._fingerprinter.take(), strict=True):
             if path := redrawn(*copies):
-                name = f"{type(layer).__name__}.{path[0]}"
-                raise _cannot_restart(name, f" If it is no part of the world, give the class {_ignoring(path[0])}.")
-        if not self._obs_drifts and not same_observations(obs, self._obs):
-            raise _cannot_restart("the first observation", "")
-        return obs
+                return f"{type(layer).__name__}.{path[0]}"
+        return None if self._obs_drifts or same_observations(obs, self._obs) else "the first observation"
 
     def _slots(self) -> list[Slot]:
         found = [slot for layer in self._layers for slot in _generator_slots(layer, depth=3)]
@@ -118,14 +141,3 @@ def _states(slots: list[Slot]) -> list[tuple[Any, str, Any, Any]]:
 def _put_back(states: list[tuple[Any, str, Any, Any]]) -> None:
     for owner, name, _, state in states:
         set_state(getattr(owner, name), state)  # a seeded reset replaces the generator
-
-
-def _ignoring(name: str) -> str:
-    return f"rewardsmith_ignore = ({name!r},)"
-
-
-def _cannot_restart(what: str, otherwise: str) -> RewardsmithError:
-    return RewardsmithError(
-        f"Free play must restart this env in the same world, but {what} came out differently when its reset was "
-        f"repeated. Draw everything in reset from self.np_random.{otherwise}"
-    )

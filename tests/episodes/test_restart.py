@@ -1,0 +1,165 @@
+import itertools
+import random
+import time
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rewardsmith as rs
+from tests.episodes.worlds import Ledge, play
+
+
+class GlobalNumpy(Ledge):
+    def draw_world(self, seed):
+        return np.random.rand()
+
+
+class GlobalPython(Ledge):
+    def draw_world(self, seed):
+        return random.random()
+
+
+class OwnGenerator(Ledge):
+    def __init__(self):
+        super().__init__()
+        self.parts = SimpleNamespace(generator=np.random.RandomState(0))
+
+    def draw_world(self, seed):
+        return self.parts.generator.rand()
+
+
+class NewGeneratorEachReset(Ledge):
+    def draw_world(self, seed):
+        self.generator = np.random.default_rng(seed)
+        return self.generator.random()
+
+
+class SamplesASpace(Ledge):
+    def __init__(self):
+        super().__init__()
+        self.worlds = gym.spaces.Box(0, 1, dtype=np.float64)
+
+    def draw_world(self, seed):
+        return self.worlds.sample().item()
+
+
+class Counts(Ledge):
+    episodes = 0
+
+    def draw_world(self, seed):
+        self.episodes += 1
+        return self.episodes
+
+
+class LevelsUp(Counts):
+    level = 0
+
+    def draw_world(self, seed):
+        return super().draw_world(seed) + self.level
+
+    def step(self, action):
+        self.level += self.position == 1
+        return super().step(action)
+
+
+class KeepsBooks(Ledge):
+    def __init__(self):
+        super().__init__()
+        self.log, self.robot = [], SimpleNamespace(steps=0)
+
+    def draw_world(self, seed):
+        self.log.append(self.robot.steps)
+        self.robot.pose, self.unknown, self.began = np.zeros(2), float("nan"), time.time()
+        return super().draw_world(seed)
+
+    def step(self, action):
+        self.robot.steps += 1
+        self.robot.pose += 1
+        return super().step(action)
+
+
+class Entropy(Ledge):
+    def draw_world(self, seed):
+        return np.random.default_rng().random()
+
+
+class Iterates(Ledge):
+    def __init__(self):
+        super().__init__()
+        self.worlds, self.hidden = itertools.count(), {"weights": np.zeros(3)}
+
+    def draw_world(self, seed):
+        self.hidden["weights"][1] = next(self.worlds)
+        return 0
+
+
+class ShowsItsWorld(gym.Wrapper):
+    def reset(self, **call):
+        return np.random.default_rng().random(), self.env.reset(**call)[1]
+
+
+def normalised():
+    return gym.wrappers.NormalizeObservation(gym.wrappers.FlattenObservation(Ledge()))
+
+
+def randomised():
+    env = Ledge()
+    env.drawn, env.draw_world = 0, lambda seed: env.drawn
+    return rs.episodes.randomize(env, drawn=(0, 1))
+
+
+KEPT = [Ledge, GlobalNumpy, GlobalPython, OwnGenerator, NewGeneratorEachReset, SamplesASpace, Counts, KeepsBooks]
+
+
+@pytest.mark.parametrize("make", [*KEPT, LevelsUp, normalised, randomised])
+@pytest.mark.parametrize("first_seed", [None, 0])
+def test_a_restart_keeps_the_world_and_not_the_luck(make, first_seed):
+    env = rs.free_play(make(), 6)
+    episodes = [play(env, [0] * 8, seed) for seed in [first_seed, *[None] * 10, 7, None]]
+    worlds = [{step[4]["world"] for step in episode} for episode in episodes]
+    assert all(len(world) == 1 for world in worlds)
+    assert len(set.union(*worlds)) == len(episodes)
+    assert len({step[4]["luck"] for episode in episodes for step in episode}) == 8 * len(episodes)
+
+
+def test_an_env_that_needs_seeds_is_still_repeatable():
+    def worlds():
+        env = rs.free_play(NewGeneratorEachReset(), 2)
+        return [play(env, [0] * 4, seed)[-1][4]["world"] for seed in (3, None, None)]
+
+    assert worlds() == worlds()
+
+
+def test_reset_options_are_repeated():
+    env = rs.free_play(Ledge(), 4)
+    env.reset(options={"length": 3})
+    env.unwrapped.length = 4
+    assert [env.step(1)[4]["length"] for _ in range(3)] == [4, 4, 3]
+
+
+@pytest.mark.parametrize(
+    ("make", "culprit"),
+    [(Entropy, "Entropy.world"), (Iterates, "Iterates.hidden"), (lambda: ShowsItsWorld(Ledge()), "first observation")],
+)
+def test_a_world_that_cannot_be_repeated_is_an_error_once_a_restart_is_needed(make, culprit):
+    env = rs.free_play(make(), 4)
+    assert len(play(env, [1, 0, 1, 0, 0, 0])) == 6
+    with pytest.raises(rs.RewardsmithError, match=f"same world, but .*{culprit}"):
+        play(env, [0, 0])
+
+
+def test_an_attribute_can_be_declared_no_part_of_the_world():
+    class Labelled(Iterates):
+        rewardsmith_ignore = ("hidden",)
+
+    assert len(play(rs.free_play(Labelled(), 4), [0] * 6)) == 6
+
+
+@pytest.mark.parametrize("name", ["Taxi-v4", "Blackjack-v1", "Hopper-v5", "minigrid:MiniGrid-DoorKey-5x5-v0"])
+def test_the_scored_phase_of_a_public_env_begins_from_its_start(name):
+    env = rs.free_play(gym.make(name), 5, from_start=True)
+    for seed in (0, None, None):
+        start, _ = env.reset(seed=seed)
+        np.testing.assert_equal([env.step(env.action_space.sample()) for _ in range(5)][-1][0], start)
