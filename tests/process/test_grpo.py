@@ -92,7 +92,6 @@ def test_grpo_trainer_learns_from_the_step_reward(classifier, tokenizer, tmp_pat
         report_to="none",
         use_cpu=True,
         bf16=False,
-        gradient_checkpointing=False,
     )
     reward = GRPOReward(ModelScorer(classifier, tokenizer), always_right)
     trainer = GRPOTrainer(policy, reward, config, Dataset.from_list([{"prompt": "2 + 2 =", "answer": 4}] * 2))

@@ -46,7 +46,7 @@ def test_a_faulty_function_is_named(scorer, message):
         score_steps(scorer, ["q"], ["a\nb"])
 
 
-@pytest.mark.parametrize(("batch_tokens", "batches"), [(4096, [3]), (1, [1, 1, 1])])
+@pytest.mark.parametrize(("batch_tokens", "batches"), [(4096, [2, 1]), (1, [1, 1, 1])])
 def test_one_pass_per_solution_equals_one_per_prefix(classifier, tokenizer, batch_tokens, batches):
     passes = []
     with classifier.register_forward_hook(lambda model, inputs, output: passes.append(len(output.logits))):

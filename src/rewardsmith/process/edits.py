@@ -52,9 +52,9 @@ class Editor:
         by_kind = [self._at_each(kind, places) for kind in KINDS]
         return filter(None, chain.from_iterable(zip_longest(*by_kind)))
 
-    def larger_edits(self, edit: Edit, counts: Iterable[int]) -> Iterator[Edit]:
-        """Yield edits of the same kind and place, made several times over."""
-        return chain.from_iterable(KINDS[edit.kind](self, edit.at, count) for count in counts)
+    def larger_edits(self, edit: Edit, counts: Iterable[int]) -> Iterable[Edit]:
+        """Return the distinct edits of the same kind and place, made several times over."""
+        return dict.fromkeys(chain.from_iterable(KINDS[edit.kind](self, edit.at, count) for count in counts))
 
     def _at_each(self, kind: str, places: Sequence[int]) -> Iterator[Edit]:
         return chain.from_iterable(KINDS[kind](self, at, 1) for at in places)
@@ -83,9 +83,9 @@ class Editor:
                 yield Edit("split", at, at, at + 1, pieces, f"Split step {at + 1} into {len(pieces)}")
 
     def _merge(self, at: int, count: int) -> Iterator[Edit]:
-        start = max(0, min(at, self.last - count))  # near the end, a long merge reaches back instead
-        if at < self.last and count <= self.last:
-            stop = start + count + 1
+        if at < self.last:
+            stop = min(at + count, self.last) + 1
+            start = max(0, stop - count - 1)  # near the end, a long merge reaches back instead
             merged = (" ".join(self.steps[start:stop]),)
             yield Edit("merge", at, start, stop, merged, f"Merge steps {start + 1} to {stop}")
 

@@ -131,12 +131,16 @@ class ModelScorer:
             yield _Window(solution, tokens, owners[new:stop], positions.tolist())
 
     def _batches(self, windows: list[_Window]) -> Iterator[list[_Window]]:
-        windows = sorted(windows, key=lambda window: -len(window.tokens))
-        start = 0
-        while start < len(windows):
-            size = max(1, self.batch_tokens // len(windows[start].tokens))
-            yield windows[start : start + size]
-            start += size
+        """Group windows longest first. Padding never takes more than a quarter of a row."""
+        batch: list[_Window] = []
+        for window in sorted(windows, key=lambda window: -len(window.tokens)):
+            width = len(batch[0].tokens) if batch else 0
+            if (len(batch) + 1) * width > self.batch_tokens or len(window.tokens) < 0.75 * width:
+                yield batch
+                batch = []
+            batch.append(window)
+        if batch:
+            yield batch
 
     def _probabilities(self, batch: list[_Window]) -> np.ndarray:
         import torch

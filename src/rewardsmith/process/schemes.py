@@ -52,12 +52,12 @@ SCHEMES: Mapping[str, Scheme] = MappingProxyType(
     {
         "min": Scheme(
             _minimum,
-            "The total is the lowest score, so inserting or repeating steps never raises it.",
+            "The total is the lowest score, so added steps never raise it while the others keep their scores.",
             resists_padding=True,
         ),
         "clip": Scheme(
             _clip,
-            "No reward is above zero, so inserting or repeating steps never raises the total.",
+            "No reward is above zero, so added steps never raise the total while the others keep their scores.",
             resists_padding=True,
         ),
         "delta": Scheme(
