@@ -1,5 +1,6 @@
 """Experience for the tabular learners, which know nothing of Gymnasium or of reward terms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,7 +21,7 @@ from rewardsmith.tabular.learners.drivers import LiveDriver, ModelDriver
 from rewardsmith.tabular.learners.memory import Memory, ModelMemory, reachable_states
 from rewardsmith.tabular.mdp import MDP
 from rewardsmith.terms.potential import Potential
-from rewardsmith.terms.shaper import Shaper, named_terms
+from rewardsmith.terms.shaper import named_terms
 
 
 def make_driver(
@@ -70,28 +71,37 @@ def _shaped_rewards(mdp: MDP, terms: Sequence[Term], has_horizon: bool) -> tuple
         return mdp.rewards, mdp.rewards
     env = MDPEnv(mdp)
     outcomes = np.flatnonzero(mdp.per_outcome(reachable_states(mdp)))
-    states, actions = np.divmod(np.searchsorted(mdp.offsets, outcomes, side="right") - 1, mdp.n_actions)
-    observations, rows = stack(env.observations), len(outcomes)
-    batch = Transitions(
-        obs=take(observations, states),
+    rows = len(outcomes)
+    states, actions = np.divmod(mdp.per_outcome(np.arange(math.prod(mdp.shape)))[outcomes], mdp.n_actions)
+    by_state = Transitions(
+        obs=states,
         action=take(stack(env.actions), actions),
-        next_obs=take(observations, mdp.next_states[outcomes]),
+        next_obs=mdp.next_states[outcomes],
         reward=mdp.rewards[outcomes],
         terminated=mdp.terminated[outcomes],
         truncated=np.zeros(rows, dtype=bool),
         envs=np.arange(rows),
         infos=[{}] * rows,
     )
-    shaper = Shaper([term.copy() for term in terms], env.observation_space, env.action_space, rows)
-    shaper.begin(batch.obs, batch.envs)
+    rewards = [mdp.rewards.copy() for _ in range(1 + has_horizon)]
+    for term in terms:
+        term, batch = _ready_to_score(term.copy(), by_state, env.observations)
+        term.bind(env.observation_space, env.action_space, rows)
+        term.begin(batch.obs, batch.envs)
+        for cut_off, shaped in enumerate(rewards):
+            shaped[outcomes] += term.checked_score(replace(batch, truncated=np.full(rows, bool(cut_off))))
+    return rewards[0], rewards[-1]
 
-    def shaped(steps: Transitions) -> np.ndarray:
-        rewards = mdp.rewards.copy()
-        rewards[outcomes] = sum(shaper.score(steps).values(), steps.reward)
-        return rewards
 
-    ordinary = shaped(batch)
-    return ordinary, shaped(replace(batch, truncated=~batch.truncated)) if has_horizon else ordinary
+def _ready_to_score(term: Term, by_state: Transitions, observations: Sequence[Any]) -> tuple[Term, Transitions]:
+    """Return the term and the steps with their observations. A potential becomes a table, to ask once a state."""
+    if isinstance(term, Potential) and type(term).score is Potential.score and not term.batched:
+        values = np.zeros(len(observations))
+        met = np.flatnonzero(np.bincount(np.concatenate([by_state.obs, by_state.next_obs])))
+        values[met] = [term.value(observations[state]) for state in met.tolist()]
+        return Potential(values.take, term.gamma, batched=True, time_limit=term.time_limit), by_state
+    shown = stack(observations)
+    return term, replace(by_state, obs=take(shown, by_state.obs), next_obs=take(shown, by_state.next_obs))
 
 
 def _numbered(space: gym.Space) -> range | None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from rewardsmith.core.errors import RewardsmithError
@@ -128,6 +129,10 @@ class LiveDriver:
     def __init__(self, env: Any, memory: Memory, locate: Callable[[Any], int], seed: int) -> None:
         self.memory = memory
         self._locate = locate
+        # Calling one compiled signature directly skips Numba's dispatch, which costs more than the update.
+        self._learn_step = learn_step.compile(
+            tuple(map(numba.typeof, (memory.tables, 0, 0, 0.0, 0.0, 0, True, True, 0)))
+        )
         self._env = env
         self._seed: int | None = seed
         self._state = self._action = NONE
@@ -145,7 +150,8 @@ class LiveDriver:
             reached, reward = locate(obs), checked_reward(reward)
             task_reward = float(info.get("task_reward", reward))
             outcome = reward, task_reward, reached, bool(terminated), bool(truncated)
-            self._action, self._state = learn_step(memory.tables, self._state, self._action, *outcome, NONE), reached
+            self._action = self._learn_step(memory.tables, self._state, self._action, *outcome, NONE)
+            self._state = reached
 
 
 def checked_reward(reward: Any) -> float:
