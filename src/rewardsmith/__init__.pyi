@@ -5,9 +5,11 @@ from . import skills as skills
 from . import tabular as tabular
 from . import terms as terms
 from .adapters import sb3 as sb3
+from .adapters.rollout import RolloutScorer as RolloutScorer
 from .adapters.shape import shape as shape
 from .audit.api import assert_safe as assert_safe
 from .audit.api import audit as audit
+from .audit.records import Report as Report
 from .compare.api import compare as compare
 from .compare.reward_search import search_rewards as search_rewards
 from .core.errors import RewardsmithError as RewardsmithError

@@ -1,0 +1,12 @@
+from .bicycle import Bicycle as Bicycle
+from .costly_bandit import CostlyBandit as CostlyBandit
+from .door_approach import DoorApproach as DoorApproach
+from .grid import Grid as Grid
+from .grid_maps import MAPS as MAPS
+from .grid_maps import open_map as open_map
+from .hazard_maze import HazardMaze as HazardMaze
+from .hungry_thirsty import HungryThirsty as HungryThirsty
+from .noisy_tv import NoisyTV as NoisyTV
+from .path_game import PathGame as PathGame
+from .playroom import Playroom as Playroom
+from .scrambled_arm import ScrambledArm as ScrambledArm
