@@ -1,5 +1,6 @@
 """Shaping for training loops that keep whole rollouts, as CleanRL's do."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import partial
@@ -73,15 +74,14 @@ class RolloutScorer:
         truncated = _checked(truncated, grid, "truncated").astype(bool)
         rewards = np.zeros(grid) if rewards is None else _checked(rewards, grid, "rewards").astype(np.float64)
         seen, taken = self._spaces
-        batches = _read(seen, obs, grid, "obs"), _read(taken, actions, grid, "actions")
-        batches += (_read(seen, next_obs, grid, "next_obs"),)
+        given = {"obs": (seen, obs), "actions": (taken, actions), "next_obs": (seen, next_obs)}
+        batches = [_read(space, values, grid, name) for name, (space, values) in given.items()]
 
         ended = np.concatenate([self._ended, terminated | truncated])
         real, first = (~ended[1:-1], ended[:-2]) if self._has_filler else (np.ones(grid, bool), ended[1:-1])
         envs = np.broadcast_to(np.arange(self._num_envs), grid)
-        columns = (*batches, rewards, terminated, truncated, envs, first)
-        *columns, first = map_leaves(lambda leaf: _real_rows(leaf, real), columns)
-        batch = Transitions(*columns, infos=[{}] * len(first))
+        columns = (*batches, rewards, terminated, truncated, envs, np.full(grid, {}))
+        batch, first = Transitions(*map_leaves(lambda leaf: _real_rows(leaf, real), columns)), first[real]
         bounds = np.unique([0, *real.sum(axis=1).cumsum()])
 
         self.bonuses = {name: np.zeros(grid) for name in self.terms}
@@ -107,19 +107,11 @@ def _step_by_step(term: Term, batch: Transitions, first: np.ndarray, bounds: np.
 def _read(space: gym.Space, values: Any, grid: tuple[int, int], name: str) -> Any:
     """Return a rollout's values of one space as arrays. Discrete values are often kept as floats, and become whole."""
     if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-        keys = list(space.keys() if isinstance(space, gym.spaces.Dict) else range(len(space)))
-        given = (
-            list(values)
-            if isinstance(values, Mapping)
-            else list(range(len(values)))
-            if isinstance(values, tuple)
-            else []
-        )
-        if set(given) != set(keys):
-            raise RewardsmithError(
-                f"{name} must be nested as {space} is: a dict or tuple with an array for each of {keys}."
-            )
-        parts = {key: _read(space[key], values[key], grid, f"{name}[{key!r}]") for key in keys}
+        inner: dict[Any, Any] = dict(space.items() if isinstance(space, gym.spaces.Dict) else enumerate(space))
+        given = dict(enumerate(values)) if isinstance(values, tuple) else values
+        if not isinstance(given, Mapping) or set(given) != set(inner):
+            raise RewardsmithError(f"{name} must be nested as its space is, with an array for each of {list(inner)}.")
+        parts = {key: _read(part, given[key], grid, f"{name}[{key!r}]") for key, part in inner.items()}
         return parts if isinstance(space, gym.spaces.Dict) else tuple(parts.values())
     array = _checked(values, (*grid, *(space.shape or ())), name)
     return array if isinstance(space, gym.spaces.Box) or array.dtype.kind != "f" else array.astype(space.dtype)
@@ -140,8 +132,9 @@ def _real_rows(leaf: np.ndarray, real: np.ndarray) -> np.ndarray:
 
 def _like(batch: Any, bonus: np.ndarray) -> Any:
     tensor = next((leaf for _, leaf in leaves(batch) if _is_tensor(leaf)), None)
-    return bonus if tensor is None else tensor.new_empty(0).float().new_tensor(bonus)
+    return bonus if tensor is None else sys.modules["torch"].from_numpy(bonus).float().to(tensor.device)
 
 
 def _is_tensor(values: Any) -> bool:
-    return hasattr(values, "new_tensor")
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.is_tensor(values)

@@ -46,7 +46,7 @@ class Curiosity(Term):
     learns = True
 
     def __post_init__(self) -> None:
-        super().__init__(self.weight, self.name)
+        self.name = self.name or type(self).name
         self.seed = check_count(self.seed, "seed", minimum=0)
         self.latest: tuple[Transitions, Any] | None = None
         self._spaces: str | None = None
@@ -130,7 +130,7 @@ class Curiosity(Term):
         """
         stretches = self._stretches(self._steps(batch, first, bounds))
         bonus = np.concatenate([self._measure(steps)[0] for steps in stretches])
-        weights = self.scale
+        weights: Any = self.scale
         if callable(self.weight) and not self.frozen:
             weights = np.repeat([self.weight_at(self.steps + row) for row in bounds[:-1].tolist()], np.diff(bounds))
         self.tick(len(batch))
@@ -168,3 +168,6 @@ class Curiosity(Term):
                 f"The saved state does not fit the term {self.name!r} ({error}). Build the term as it was when saved."
             ) from error
         self._unbuilt = self._scored = None
+
+
+del Curiosity.weight  # the field's default would hide `Term.weight`, a property

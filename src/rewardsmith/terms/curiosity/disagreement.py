@@ -9,9 +9,7 @@ import numpy as np
 
 from rewardsmith.core.errors import check_count
 from rewardsmith.terms.curiosity.learned import Learned
-from rewardsmith.terms.curiosity.models import (
-    ForwardEnsemble,
-)
+from rewardsmith.terms.curiosity.models import ForwardEnsemble
 from rewardsmith.terms.curiosity.steps import Steps
 
 if TYPE_CHECKING:
@@ -39,4 +37,6 @@ class Disagreement(Learned):
         self._model = self._keep("samples", ForwardEnsemble(networks, self.members, self.seed))
 
     def _lifelong(self, steps: Steps) -> np.ndarray:
-        return self._model.predictions(steps).var(axis=0).mean(axis=1)
+        predictions = self._model.predictions(steps)
+        predictions -= predictions.mean(axis=0)
+        return np.vecdot(predictions, predictions).mean(axis=0) / predictions.shape[2]

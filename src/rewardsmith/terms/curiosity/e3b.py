@@ -9,9 +9,7 @@ import numpy as np
 
 from rewardsmith.terms.curiosity.feature_memories import Ellipses
 from rewardsmith.terms.curiosity.learned import Learned, check_number
-from rewardsmith.terms.curiosity.models import (
-    InverseDynamics,
-)
+from rewardsmith.terms.curiosity.models import InverseDynamics
 from rewardsmith.terms.curiosity.steps import Steps
 
 if TYPE_CHECKING:

@@ -3,6 +3,10 @@
 import numba
 import numpy as np
 
+from rewardsmith.core.errors import RewardsmithError
+
+_MAX_BYTES = 4 << 30
+
 
 class Neighbours:
     """Keeps each bank's latest `capacity` vectors, and reads the squared distances to the `k` nearest, in order.
@@ -11,6 +15,7 @@ class Neighbours:
     """
 
     def __init__(self, banks: int, capacity: int, width: int, k: int) -> None:
+        _check_size(4 * banks * capacity * width)
         self._vectors = np.zeros((banks, capacity, width), np.float32)
         self._written = np.zeros(banks, np.int64)
         self._k = k
@@ -38,6 +43,7 @@ class Ellipses:
     """Keeps each bank's inverse of `ridge * I + sum(x x')`, and reads `x' inverse x`."""
 
     def __init__(self, banks: int, width: int, ridge: float) -> None:
+        _check_size(8 * banks * width * width)
         self._empty = np.eye(width) / ridge
         self._inverses = np.tile(self._empty, (banks, 1, 1))
 
@@ -49,6 +55,14 @@ class Ellipses:
 
     def clear(self, banks: np.ndarray) -> None:
         self._inverses[banks] = self._empty
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise RewardsmithError(
+            f"This term's memory would take {size / 2**30:.0f} GiB, and the limit is {_MAX_BYTES >> 30}. "
+            "Give it fewer features, a smaller memory or fewer envs."
+        )
 
 
 _kernel = numba.njit(cache=True, fastmath={"reassoc", "contract"})  # so that sums vectorise, yet infinity works

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rewardsmith.terms.curiosity.learned import Learned
-from rewardsmith.terms.curiosity.models import (
-    Dynamics,
-    as_array,
-)
+from rewardsmith.terms.curiosity.models import Dynamics, as_array
 from rewardsmith.terms.curiosity.steps import Steps
 
 if TYPE_CHECKING:

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_HIDDEN = 256
+from rewardsmith.core.errors import RewardsmithError
+
+_HIDDEN, _MAX_INPUTS = 256, 250_000
 # From this many multiplications on, oneDNN repays its set-up: it takes a third less time than MKL on AMD processors.
 _ONEDNN_WORK = 8e6 if torch.backends.mkldnn.is_available() else math.inf
 
@@ -21,24 +23,29 @@ class Dense(nn.Module):
     """An affine layer, initialised to keep its input's scale.
 
     Attributes:
-        arrays: A copy of the parameters for NumPy's use. Whoever changes them sets this to `None`.
+        arrays: A copy of the parameters for NumPy's use. Whoever changes them clears this.
     """
 
     def __init__(self, inputs: int, outputs: int, relu: bool) -> None:
         super().__init__()
+        if inputs > _MAX_INPUTS:
+            raise RewardsmithError(
+                f"A curiosity network would take {inputs:,} numbers, and the limit is {_MAX_INPUTS:,}. "
+                "Pass an encoder that gives fewer."
+            )
         self.relu = relu
         self.weight = nn.Parameter(torch.randn(outputs, inputs, dtype=torch.float32) * math.sqrt((1 + relu) / inputs))
         # Without biases, a ReLU network would find every state near the mean familiar.
         self.bias = nn.Parameter(torch.randn(outputs, dtype=torch.float32) * (relu / math.sqrt(inputs)))
-        self.arrays: list[np.ndarray] | None = None
+        self.arrays: list[np.ndarray] = []
 
     def forward(self, inputs: Any) -> Any:
         if not isinstance(inputs, np.ndarray):
             large = inputs.is_cpu and len(inputs) * self.weight.numel() >= _ONEDNN_WORK
             outputs = functional.linear(inputs.to_mkldnn() if large else inputs, self.weight, self.bias).to_dense()
             return outputs.relu_() if self.relu else outputs
-        if self.arrays is None:
-            self.arrays = [self.weight.numpy(force=True).T.copy(), self.bias.numpy(force=True).copy()]
+        if not self.arrays:
+            self.arrays[:] = [self.weight.numpy(force=True).T.copy(), self.bias.numpy(force=True).copy()]
         outputs = inputs.dot(self.arrays[0])
         outputs += self.arrays[1]
         return np.maximum(outputs, 0, out=outputs) if self.relu else outputs

@@ -43,6 +43,7 @@ class Learned(Curiosity):
     device: str = "cpu"
 
     def __post_init__(self) -> None:
+        self._model: Any = None
         require_extra("torch", "torch", f"rs.{type(self).__name__}")
         super().__post_init__()
         self.features = check_count(self.features, "features")
@@ -57,8 +58,8 @@ class Learned(Curiosity):
         """Make the method's networks."""
 
     def _loss(self, steps: Steps) -> Any:
-        """Return what training minimises, which for most methods is their one model's loss."""
-        return self._model.loss(steps)
+        """Return what training minimises, if the method has a model to train."""
+        return self._model and self._model.loss(steps)
 
     def _build(self, observation_space: Any, action_space: Any) -> None:
         from rewardsmith.terms.curiosity.networks import Networks, private_generator

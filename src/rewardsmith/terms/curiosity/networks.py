@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from rewardsmith.terms.curiosity.layers import Dense, Perceptron, Trunks
 from rewardsmith.terms.curiosity.steps import Steps
 
 # Adam is called as a function: the class takes a second to import, and longer over a step than these networks do.
-_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+_adam = partial(adam, fused=True, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0, amsgrad=False, maximize=False)
 
 
 @contextmanager
@@ -79,8 +80,7 @@ class Networks:
                 for slope, weights in zip(slopes, self._trained, strict=True)
             ]
             with torch.no_grad():
-                moments = self._means, self._squares, [], self._counts
-                adam(self._trained, slopes, *moments, fused=True, lr=learning_rate, **_ADAM)
+                _adam(self._trained, slopes, self._means, self._squares, [], self._counts, lr=learning_rate)
             self._changed()
         for standardiser in self.feed.reader.standardisers:
             standardiser.observe(steps.next_obs)
@@ -103,7 +103,7 @@ class Networks:
 
     def _changed(self) -> None:
         for layer in self._dense:
-            vars(layer)["arrays"] = None
+            layer.arrays.clear()
 
     def _added(self, module: nn.Module) -> nn.Module:
         self._modules.append(self._placed(module))

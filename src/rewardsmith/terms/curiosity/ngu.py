@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rewardsmith.terms.curiosity.models import (
-    Distillation,
-    as_array,
-)
+from rewardsmith.terms.curiosity.models import Distillation, as_array
 from rewardsmith.terms.curiosity.pseudo_counts import PseudoCounts
 from rewardsmith.terms.curiosity.running import RunningMean, ratio
 from rewardsmith.terms.curiosity.steps import Steps

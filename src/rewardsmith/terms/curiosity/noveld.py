@@ -10,10 +10,7 @@ import numpy as np
 from rewardsmith.terms.curiosity.cells import Cells
 from rewardsmith.terms.curiosity.learned import Learned, check_number
 from rewardsmith.terms.curiosity.memories import EpisodeVisits
-from rewardsmith.terms.curiosity.models import (
-    Distillation,
-    as_array,
-)
+from rewardsmith.terms.curiosity.models import Distillation, as_array
 from rewardsmith.terms.curiosity.steps import Steps
 
 if TYPE_CHECKING:
@@ -24,8 +21,8 @@ if TYPE_CHECKING:
 class NovelD(Learned):
     """Pays `max(novelty(s') - alpha * novelty(s), 0)`, on an episode's first visit to s' only.
 
-    Novelty is RND's error `|predictor - target|`, and visits count as in `Counts(episodic=True)`. It can change the
-    optimal policy. See `Learned` for the other arguments.
+    Novelty is RND's error `|predictor - target|`, and only exact repeats are visits. It can change the optimal
+    policy. See `Learned` for the other arguments.
 
     Args:
         alpha: How much of the novelty left behind is deducted.
@@ -40,7 +37,7 @@ class NovelD(Learned):
 
     def _assemble(self, networks: Networks) -> None:
         self._model = Distillation(networks)
-        self._cells = self._keep("cells", Cells(networks.observation_space, self.seed))
+        self._cells = Cells(networks.observation_space, self.seed, exact=True)
 
     def _open(self, num_envs: int) -> None:
         self._visits = EpisodeVisits(self._cells, num_envs)

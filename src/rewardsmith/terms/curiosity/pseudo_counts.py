@@ -10,9 +10,7 @@ import numpy as np
 from rewardsmith.core.errors import check_count
 from rewardsmith.terms.curiosity.feature_memories import Neighbours
 from rewardsmith.terms.curiosity.learned import Learned
-from rewardsmith.terms.curiosity.models import (
-    InverseDynamics,
-)
+from rewardsmith.terms.curiosity.models import InverseDynamics
 from rewardsmith.terms.curiosity.running import RunningMean, ratio
 from rewardsmith.terms.curiosity.steps import Steps
 

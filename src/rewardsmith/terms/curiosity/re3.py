@@ -11,9 +11,7 @@ from rewardsmith.core.errors import check_count
 from rewardsmith.terms.curiosity.feature_memories import Neighbours
 from rewardsmith.terms.curiosity.learned import Learned
 from rewardsmith.terms.curiosity.memories import recall_lifelong
-from rewardsmith.terms.curiosity.models import (
-    as_array,
-)
+from rewardsmith.terms.curiosity.models import as_array
 from rewardsmith.terms.curiosity.steps import Steps
 
 if TYPE_CHECKING:
@@ -49,6 +47,3 @@ class RE3(Learned):
     def _lifelong(self, steps: Steps) -> np.ndarray:
         nearest = recall_lifelong(self._past, steps, as_array(self._phi.reached(steps)))
         return np.log1p(np.sqrt(nearest.max(axis=1, where=nearest < np.inf, initial=0)))
-
-    def _loss(self, steps: Steps) -> None:
-        """Nothing is trained."""

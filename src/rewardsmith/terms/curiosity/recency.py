@@ -1,6 +1,5 @@
 """The exploration bonus of Dyna-Q+ (Sutton, 1990)."""
 
-from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from rewardsmith.terms.curiosity.steps import Steps
 _MIXER = 0x5851F42D4C957F2D  # odd, so that multiplying by it maps no two keys to one
 
 
-@dataclass(eq=False)
 class Recency(Curiosity):
     """Pays `weight * sqrt(env steps since this action was last tried in this state)`, for a world that changes.
 
@@ -22,9 +20,10 @@ class Recency(Curiosity):
     they do in `Counts`. It can change the optimal policy, never fades, and needs no PyTorch.
     """
 
-    weight: Weight = 1e-3
-    _: KW_ONLY
-    name: str = "recency"
+    name = "recency"
+
+    def __init__(self, weight: Weight = 1e-3, *, seed: int = 0, name: str = "recency") -> None:
+        super().__init__(weight, seed=seed, name=name)
 
     def _build(self, observation_space: Any, action_space: Any) -> None:
         self._states = self._keep("states", Cells(observation_space, self.seed))

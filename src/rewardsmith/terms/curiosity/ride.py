@@ -10,10 +10,7 @@ import numpy as np
 from rewardsmith.terms.curiosity.cells import Cells
 from rewardsmith.terms.curiosity.learned import Learned
 from rewardsmith.terms.curiosity.memories import EpisodeVisits
-from rewardsmith.terms.curiosity.models import (
-    Dynamics,
-    as_array,
-)
+from rewardsmith.terms.curiosity.models import Dynamics, as_array
 from rewardsmith.terms.curiosity.steps import Steps
 
 if TYPE_CHECKING:
@@ -24,14 +21,14 @@ if TYPE_CHECKING:
 class RIDE(Learned):
     """Pays `|φ(s') - φ(s)| / sqrt(N(s'))`: the change in ICM's features, less for states that the episode has seen.
 
-    N counts as `Counts(episodic=True)` does. It can change the optimal policy. See `Learned` for the arguments.
+    N counts exact repeats. It can change the optimal policy. See `Learned` for the arguments.
     """
 
     name: str = "ride"
 
     def _assemble(self, networks: Networks) -> None:
         self._model = Dynamics(networks)
-        self._cells = self._keep("cells", Cells(networks.observation_space, self.seed))
+        self._cells = Cells(networks.observation_space, self.seed, exact=True)
 
     def _open(self, num_envs: int) -> None:
         self._visits = EpisodeVisits(self._cells, num_envs)
