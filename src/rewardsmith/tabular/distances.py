@@ -11,7 +11,7 @@ _NOISE = 1e-9  # a canonical reward this much smaller than the reward is what th
 
 
 def epic_distance(mdp: MDP, first: ArrayLike, second: ArrayLike, gamma: float = 0.99) -> float:
-    """Return the EPIC distance (Gleave et al., 2021), from 0 to 1. It is NaN if a reward is only shaping and a constant.
+    """Return the EPIC distance (Gleave et al., 2021), from 0 to 1. It is NaN for a reward that amounts to a constant.
 
     Rewards are correlated over the model's transitions, from uniformly drawn non-terminal states and actions.
 

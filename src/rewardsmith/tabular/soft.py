@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.tabular.checks import as_numbers, check_distributions, check_positive, check_table
+from rewardsmith.tabular.solver.kernels import maximise
+from rewardsmith.tabular.solver.soft_kernels import soften
 
 
 def check_beta(beta: float | None) -> float | None:
@@ -36,19 +38,14 @@ def supported(table: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
 
 def choose(q: np.ndarray, beta: float | None = None, prior: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Return each state's value and policy under `q`: the best action, or with `beta` the actions' probabilities."""
-    from rewardsmith.tabular.solver.kernels import maximise
-
-    q = supported(q, prior)
-    best, actions = np.empty(len(q)), np.empty(len(q), np.int64)
-    maximise(q, best, actions)
+    q, values = supported(q, prior), np.empty(len(q))
     if beta is None:
-        return best, actions
-    weights = 1 / q.shape[1] if prior is None else prior
-    ones = np.ones(q.shape[1])
-    exponents = beta * (q - best[:, None])
-    policy = weights * np.exp(exponents)
-    totals = policy @ ones
-    # Near 1, as at a small beta, a total has lost the digits that its logarithm needs.
-    shortfalls = (weights * np.expm1(exponents)) @ ones
-    logarithms = np.log1p(shortfalls, where=totals > 0.5, out=np.log(totals))
-    return best + logarithms / beta, policy / totals[:, None]
+        maximise(q, values, policy := np.empty(len(q), np.int64))
+    else:
+        soften(q, prior_rows(prior, q.shape[1]), beta, values, policy := np.empty(q.shape))
+    return values, policy
+
+
+def prior_rows(prior: np.ndarray | None, n_actions: int) -> np.ndarray:
+    """Return the prior as the kernels take it."""
+    return np.full((1, n_actions), 1 / n_actions) if prior is None else prior.reshape(-1, n_actions)

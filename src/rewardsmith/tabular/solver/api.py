@@ -1,21 +1,17 @@
 """Optimal values and the values of given policies."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rewardsmith.core.errors import RewardsmithError, check_gamma
 from rewardsmith.tabular.checks import check_distributions, check_indices, check_positive, place
-from rewardsmith.tabular.mdp import MDP, ROW_SUM_ERROR
+from rewardsmith.tabular.mdp import MDP
 from rewardsmith.tabular.soft import check_beta, check_prior, supported
-from rewardsmith.tabular.solver.layout import Layout, has_ordered_layout, magnitude, ordered_layout, plain_layout
-from rewardsmith.tabular.solver.methods import converge
-from rewardsmith.tabular.solver.mixing import solve_by_mixing
-from rewardsmith.tabular.solver.newton import finish
-from rewardsmith.tabular.solver.problem import Problem, Update
-from rewardsmith.tabular.solver.undiscounted import solve_undiscounted
+from rewardsmith.tabular.solver.layout import Layout, magnitude
+from rewardsmith.tabular.solver.methods import solve_certified
+from rewardsmith.tabular.solver.problem import Problem
 
 _RELATIVE_TOLERANCE = 1e-10
 _LARGEST_REWARD = 1e280
@@ -75,7 +71,7 @@ def solve(
         soft_prior = None if beta is None or weights is None else layout.inward(weights)
         return Problem(layout, layout.inward(supported(rewards, weights)), gamma, tolerance, beta, soft_prior)
 
-    layout, update, error_bound = _certified(mdp, gamma, pose)
+    layout, update, error_bound = solve_certified(mdp, gamma, pose)
     values, q, policy = map(layout.outward, (update.values, update.q, update.policy))
     if prior is not None and weights is not None and not weights.all():
         q = rewards + gamma * mdp.next_values(values)  # an action outside the prior still has a value
@@ -113,25 +109,6 @@ def check_model(mdp: object) -> MDP:
             f"Expected an MDP, but got a {type(mdp).__name__}. Build one with MDP.from_env or MDP.from_arrays."
         )
     return mdp
-
-
-def _certified(mdp: MDP, gamma: float, pose: Callable[[Layout], Problem]) -> tuple[Layout, Update, float]:
-    """Solve on the layout that suits the model. The bound is the residual times the steps over which errors add up."""
-    mixed = None
-    if gamma < 1 and not (mdp.deterministic or mdp.terminated.any() or has_ordered_layout(mdp)):
-        problem = pose(plain_layout(mdp))
-        mixed = solve_by_mixing(replace(problem, beta=None))
-    if mixed is None:
-        problem = pose(ordered_layout(mdp))
-    leak = 1 - gamma * (1 + ROW_SUM_ERROR)
-    horizon = min(1 / leak if leak > 0 else np.inf, 1.001 * problem.layout.longest_episode)
-    if gamma == 1 and horizon == np.inf:
-        return problem.layout, *solve_undiscounted(problem)
-    if mixed is None:
-        update = converge(problem)
-    else:
-        update = mixed if problem.beta is None else finish(problem, mixed.before)
-    return problem.layout, update, (update.residual + update.round_off) * horizon
 
 
 def _log_ratios(mdp: MDP, chances: np.ndarray, prior: np.ndarray | None) -> np.ndarray:

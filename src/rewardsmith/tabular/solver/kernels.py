@@ -9,6 +9,17 @@ import numpy as np
 kernel = numba.njit(cache=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True)
 
 
+@numba.njit(inline="always")
+def mean_next(
+    offsets: np.ndarray, successors: np.ndarray, probabilities: np.ndarray, values: np.ndarray, row: int
+) -> float:
+    """Return the mean of `values` over one row's outcomes."""
+    total = 0.0
+    for outcome in range(offsets[np.uint64(row)], offsets[np.uint64(row + 1)]):
+        total += probabilities[outcome] * values[successors[outcome]]
+    return total
+
+
 @kernel
 def back_up(
     offsets: np.ndarray,
@@ -21,10 +32,7 @@ def back_up(
 ) -> None:
     """Set each row of the flat table `q` to its reward plus its discounted mean next value."""
     for row in range(len(q)):
-        total = 0.0
-        for outcome in range(offsets[row], offsets[row + 1]):
-            total += probabilities[outcome] * values[successors[outcome]]
-        q[row] = rewards[row] + gamma * total
+        q[row] = rewards[row] + gamma * mean_next(offsets, successors, probabilities, values, row)
 
 
 @kernel

@@ -50,7 +50,7 @@ class Layout:
     @cached_property
     def widest(self) -> int:
         """The most outcomes that any action has."""
-        return 1 if self.deterministic else int(self.widths.max())
+        return 1 if self.deterministic else int(_widest(self.offsets))
 
     @cached_property
     def longest_episode(self) -> float:
@@ -75,10 +75,13 @@ class Layout:
         kernels.back_up(*self.lists, rewards.ravel(), gamma, values, q.ravel())
         return q
 
-    def sweep(self, rewards: np.ndarray, gamma: float, values: np.ndarray, backwards: bool = False) -> float:
-        """Update every state's value in turn, and return the largest change."""
-        first, stop = (self.n_states - 1, -1) if backwards else (0, self.n_states)
-        return kernels.sweep(*self.lists, rewards, gamma, values, first, stop)
+    def sweep(self, rewards: np.ndarray, gamma: float, values: np.ndarray, backwards: bool = False) -> None:
+        """Update every state's value in turn."""
+        kernels.sweep(*self.lists, rewards, gamma, values, *self.span(backwards))
+
+    def span(self, backwards: bool) -> tuple[int, int]:
+        """Return where a sweep of every state starts and stops."""
+        return (self.n_states - 1, -1) if backwards else (0, self.n_states)
 
     def round_off(self, values: np.ndarray) -> float:
         """Bound the rounding error of one Bellman update of `values`, at the actions that set the result."""
@@ -164,6 +167,14 @@ def _inverse(order: np.ndarray) -> np.ndarray:
     ranks = np.full(len(order) + 1, len(order), np.uint32)
     ranks[order] = np.arange(len(order), dtype=np.uint32)
     return ranks
+
+
+@kernel
+def _widest(offsets: np.ndarray) -> np.uint64:
+    widest = np.uint64(0)
+    for row in range(len(offsets) - 1):
+        widest = max(widest, offsets[row + 1] - offsets[row])
+    return widest
 
 
 @kernel

@@ -1,7 +1,5 @@
 """Policy iteration as Newton's method. It finishes any problem, hard or soft, however slowly sweeps converge."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rewardsmith.tabular.solver.layout import Layout
@@ -10,25 +8,22 @@ from rewardsmith.tabular.solver.problem import Problem, Update
 _MAX_STEPS = 2000
 _NOISY_STEPS = 6
 _KRYLOV_STEPS = 200
-_SWEEPS = 2
+_WIDEST_BAND = 3000  # the mean distance in number from a state to its successors, past which LU fills in
 
 
-def finish(problem: Problem, values: np.ndarray, check: Callable[[Update], None] = lambda _: None) -> Update:
-    """Improve `values` until they are settled or rounding stops all progress, and return the best update seen.
-
-    `check` sees each policy before it is evaluated.
-    """
+def finish(problem: Problem, values: np.ndarray) -> Update:
+    """Improve `values` until they are settled or rounding stops all progress, and return the best update seen."""
     best = update = problem.update(values)
     slack, noisy_steps = (0.1 if problem.gamma < 1 else 1e-10), 0
     for _ in range(_MAX_STEPS):
-        if problem.settled(best) or noisy_steps == _NOISY_STEPS:
+        if problem.settled(best) or noisy_steps == _NOISY_STEPS or not np.isfinite(update.residual):
             break
-        check(update)
+        problem.check(update)
         gaps = update.values - update.before[:-1]
         values = update.before + chain_values(problem.layout.chain(update.policy), gaps, problem.gamma, slack)
-        if problem.beta is None and problem.gamma < 1:
-            for index in range(_SWEEPS):  # these carry a change of policy further than one step
-                problem.layout.sweep(problem.rewards, problem.gamma, values, index % 2 == 0)
+        if problem.gamma < 1:
+            for backwards in (True, False):  # these carry a change of policy further than one step
+                problem.sweep(values, backwards)
         update = problem.update(values)
         if update.residual > 0.9 * best.residual:
             slack = max(0.8 * slack, 1e-10)  # with exact steps, policy iteration cannot cycle
@@ -42,7 +37,7 @@ def chain_values(chain: Layout, rewards: np.ndarray, gamma: float, slack: float)
     """Return a Markov chain's values, leaving at most the fraction `slack` of the residual.
 
     BiCGSTAB runs on the system that a symmetric Gauss-Seidel pass leaves. Where it fails, the chain mixes
-    slowly, which is where a sparse LU factorisation has little fill.
+    slowly, which is usually where a sparse LU factorisation is cheap. If not, the answer is rougher than asked.
     """
     from scipy.sparse.linalg import LinearOperator, bicgstab
 
@@ -58,7 +53,17 @@ def chain_values(chain: Layout, rewards: np.ndarray, gamma: float, slack: float)
     system = LinearOperator((size, size), lambda values: values - smooth(values, nothing), dtype=np.float64)
     with np.errstate(all="ignore"):
         values, failed = bicgstab(system, first_pass / scale, rtol=slack, maxiter=_KRYLOV_STEPS)
-    return _factorised(chain, rewards, gamma) if failed else values * scale
+        if not failed:
+            return values * scale
+        if _bandwidth(chain) <= _WIDEST_BAND:
+            return _factorised(chain, rewards, gamma)
+        helped = np.abs(system @ values * scale - first_pass).max() < scale
+    return values * scale if helped else first_pass
+
+
+def _bandwidth(chain: Layout) -> float:
+    distances = np.abs(np.repeat(np.arange(chain.n_states), chain.widths) - chain.successors)
+    return float(np.mean(distances * (chain.successors < chain.n_states)))
 
 
 def _factorised(chain: Layout, rewards: np.ndarray, gamma: float) -> np.ndarray:

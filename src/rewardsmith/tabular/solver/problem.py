@@ -1,11 +1,13 @@
 """One task on a layout, and the Bellman update that judges a guess at its values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.tabular.soft import choose
+from rewardsmith.tabular.soft import choose, prior_rows
 from rewardsmith.tabular.solver.layout import EPSILON, Layout, magnitude
+from rewardsmith.tabular.solver.soft_kernels import soft_sweep
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Problem:
     Attributes:
         rewards: Expected rewards, with minus infinity at barred actions.
         tolerance: The error in the values that is accepted.
+        check: Sees each policy before Newton's method evaluates it, and may raise.
     """
 
     layout: Layout
@@ -40,6 +43,7 @@ class Problem:
     tolerance: float
     beta: float | None = None
     prior: np.ndarray | None = None
+    check: Callable[[Update], None] = lambda _: None
 
     def update(self, before: np.ndarray) -> Update:
         q = self.layout.back_up(self.rewards, self.gamma, before)
@@ -49,6 +53,15 @@ class Problem:
             mixed = np.abs(q, where=policy > 0, out=np.zeros_like(q)) * policy
             round_off += (self.layout.widest + q.shape[1] + 8) * EPSILON * magnitude(mixed @ np.ones(q.shape[1]))
         return Update(before, q, values, policy, magnitude(values - before[:-1]), round_off)
+
+    def sweep(self, values: np.ndarray, backwards: bool) -> None:
+        """Update every state's value in turn."""
+        layout = self.layout
+        if self.beta is None:
+            layout.sweep(self.rewards, self.gamma, values, backwards)
+        else:
+            softness = prior_rows(self.prior, layout.n_actions), self.beta, np.empty((2, layout.n_actions))
+            soft_sweep(*layout.lists, self.rewards, self.gamma, values, *layout.span(backwards), *softness)
 
     def target(self, round_off: float) -> float:
         """Return the residual that proves the tolerance, or failing that the least that rounding allows."""

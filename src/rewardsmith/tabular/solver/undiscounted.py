@@ -6,8 +6,8 @@ import numpy as np
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.tabular.solver.layout import Layout
-from rewardsmith.tabular.solver.methods import converge
 from rewardsmith.tabular.solver.newton import chain_values, finish
+from rewardsmith.tabular.solver.ordered import converge
 from rewardsmith.tabular.solver.ordering import predecessors, spread
 from rewardsmith.tabular.solver.problem import Problem, Update
 
@@ -21,6 +21,7 @@ class EndlessError(RewardsmithError):
 
 def solve_undiscounted(problem: Problem) -> tuple[Update, float]:
     """Return the solution and a bound on its error."""
+    _refuse_endless(problem.layout, np.isfinite(problem.rewards))
     update = _solve_through_discount(problem)
     if problem.beta is None:
         ties = update.q >= update.values[:, None] - _TIE * np.abs(update.values).max()
@@ -33,9 +34,19 @@ def solve_undiscounted(problem: Problem) -> tuple[Update, float]:
 
 def _solve_through_discount(problem: Problem) -> Update:
     """A discount close to 1 finds a policy that ends, which Newton's method needs as its start."""
-    discounted = converge(replace(problem, gamma=_NEARLY_ONE))
-    _refuse_endless_policy(problem, discounted)
-    return finish(problem, discounted.before, check=lambda update: _refuse_endless_policy(problem, update))
+
+    def refuse_gainful_loop(discounted: Update) -> None:
+        """A loop on which every value rises gains on average, whatever the values. That spares solving to the end."""
+        update = problem.update(discounted.before)
+        _refuse_endless(problem.layout, _used(update), exits=update.values <= update.before[:-1] + update.round_off)
+
+    def refuse_endless_policy(update: Update) -> None:
+        _refuse_endless(problem.layout, _used(update))
+
+    discounted = converge(replace(problem, gamma=_NEARLY_ONE, check=refuse_gainful_loop))
+    steps = chain_values(problem.layout.chain(discounted.policy), np.ones(len(discounted.q)), _NEARLY_ONE, 1e-10)
+    _refuse(problem.layout, steps[:-1] * (1 - _NEARLY_ONE) > 0.9)  # an end too remote to compute with is none
+    return finish(replace(problem, check=refuse_endless_policy), discounted.before)
 
 
 def _certify(problem: Problem, update: Update, steps: np.ndarray) -> float:
@@ -47,30 +58,34 @@ def _certify(problem: Problem, update: Update, steps: np.ndarray) -> float:
     return float(margin.max()) + update.round_off if lowered.all() and raised.all() else np.inf
 
 
-def _refuse_endless_policy(problem: Problem, update: Update) -> None:
+def _used(update: Update) -> np.ndarray:
+    """Return which actions the policy takes."""
     policy = update.policy
-    used = policy > _TIE if policy.ndim == 2 else policy[:, None] == np.arange(problem.layout.n_actions)
-    _refuse_endless(problem.layout, used, any_choice=False)
+    return policy > _TIE if policy.ndim == 2 else policy[:, None] == np.arange(update.q.shape[1])
 
 
-def _refuse_endless(layout: Layout, used: np.ndarray, any_choice: bool) -> None:
-    """Raise if an episode can last for ever under a mixture of the `used` actions, or under any choice of them.
+def _refuse_endless(
+    layout: Layout, used: np.ndarray, exits: np.ndarray | None = None, any_choice: bool = False
+) -> None:
+    """Raise if a mixture of the `used` actions, or else any choice of them, can avoid every end and exit for ever.
 
-    The graph's nodes are the states, then the pairs, then the end. A pair leads to an end if one outcome does.
+    The graph's nodes are the states, then the pairs, then the end. A self-loop stands for no edge.
     """
-    n_states, n_pairs = layout.n_states, used.size
-    end = n_states + n_pairs
+    n_states, end = layout.n_states, layout.n_states + used.size
     pairs = np.arange(n_states, end)
-    sources = np.repeat(pairs, layout.widths)
+    choices = np.where(used.ravel(), pairs, np.arange(used.size) // layout.n_actions)
     outcomes = np.where(layout.successors == n_states, end, layout.successors)
-    edges = [np.where(used.ravel(), pairs, np.arange(n_pairs) // layout.n_actions)]
-    edges.append(np.where(layout.probabilities > 0, outcomes, sources))  # a self-loop stands for no edge
-    offsets = np.concatenate([np.arange(0, n_pairs, layout.n_actions), n_pairs + layout.offsets.view(np.int64)])
-    starts, lists, needed = predecessors(offsets.astype(np.uint64), np.concatenate(edges).astype(np.uint32))
+    outcomes = np.where(layout.probabilities > 0, outcomes, np.repeat(pairs, layout.widths))
+    offsets = np.append(np.arange(0, used.size, layout.n_actions), used.size + layout.offsets.view(np.int64))
+    starts, sources, needed = predecessors(offsets.astype(np.uint64), np.append(choices, outcomes).astype(np.uint32))
     needed[n_states if any_choice else 0 :] = 1
-    spread(starts, lists, needed, np.array([end]))
-    if needed[:n_states].any():
-        state = layout.outward(needed[:n_states] > 0).argmax()
+    spread(starts, sources, needed, np.array([end]) if exits is None else np.append(end, np.flatnonzero(exits)))
+    _refuse(layout, needed[:n_states] > 0)
+
+
+def _refuse(layout: Layout, endless: np.ndarray) -> None:
+    if endless.any():
+        state = layout.outward(endless).argmax()
         raise EndlessError(
             f"With gamma = 1, an episode can go on for ever from state {state}, under a policy that does as well as "
             "any that ends it. Use a gamma below 1, mark the states that end an episode as terminal, "
