@@ -1,6 +1,5 @@
 """Carries the user's objects to a run, which opens a fresh copy, whichever process or machine it is in."""
 
-import importlib
 import io
 import marshal
 import pickle
@@ -108,8 +107,6 @@ class _Pickler(cloudpickle.Pickler):
             return loaded(value).__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         if isinstance(value, CodeType):  # cloudpickle drops the file name, which a failure's report needs
             return marshal.loads, (marshal.dumps(value),)
-        if isinstance(value, ModuleType) and type(value) is not ModuleType:  # as lazily loaded packages are
-            return importlib.import_module, (value.__name__,)
         return super().reducer_override(value)
 
 
