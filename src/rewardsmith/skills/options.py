@@ -1,0 +1,155 @@
+"""Options: temporally extended actions (Sutton, Precup and Singh, 1999)."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import observation_key
+from rewardsmith.tabular.learners.learner import check_range
+from rewardsmith.tabular.learners.tables import NONE
+
+MAX_DURATION = 1000  # steps, after which an option that has lost its way is cut short
+
+
+class Lookup:
+    """A function of the observation, given as a table. Unlike other functions, it can be saved."""
+
+    def __init__(self, observations: Iterable[Any], values: Iterable[Any], default: Any = None) -> None:
+        self.observations = list(observations)
+        self.values = list(values)
+        self.default = default
+        self._by_key = dict(zip(map(observation_key, self.observations), self.values, strict=True))
+
+    def __call__(self, obs: Any) -> Any:
+        return self._by_key.get(observation_key(obs), self.default)
+
+    def __repr__(self) -> str:
+        return f"Lookup({len(self.values)} observations)"
+
+
+@dataclass(frozen=True)
+class Option:
+    """A skill: a policy, with where it may start and where it stops. Options are passed around as lists.
+
+    Attributes:
+        name: A name that no other option in the list has.
+        policy: Returns an observation's action, or the name of an earlier option in the list, which then runs to its
+            own end. Where it returns None, or names an option that cannot start, this option stops and cannot start.
+        initiation: Returns whether the option may start. By default it may wherever it has a policy.
+        termination: Returns the chance of stopping on arrival at an observation. By default that is 0.
+        exits: Returns whether the choice made at an observation is the last, wherever it leads.
+    """
+
+    name: str
+    policy: Callable[[Any], Any]
+    initiation: Callable[[Any], Any] | None = None
+    termination: Callable[[Any], Any] | None = None
+    exits: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        rules = (self.initiation, self.termination, self.exits)
+        if not (isinstance(self.name, str) and callable(self.policy) and all(r is None or callable(r) for r in rules)):
+            raise RewardsmithError(
+                "An option takes a name and then functions of the observation, "
+                "as in Option('right', policy=lambda obs: 1, termination=lambda obs: obs == 7)."
+            )
+
+
+class Rule(NamedTuple):
+    """What an option does in one state. Choices number the actions and then the options."""
+
+    choice: int
+    starts: bool
+    stop_chance: float
+    exits: bool
+
+
+RULE = np.dtype(list(Rule.__annotations__.items()), align=True)
+_IDLE = Rule(NONE, False, 1.0, False)
+
+
+class Repertoire:
+    """An env's actions followed by a list of options, numbered together as choices."""
+
+    def __init__(self, actions: Sequence[Any], options: Iterable[Option]) -> None:
+        self.actions = actions
+        self.options = checked_options(options)
+        self._choices = {observation_key(action): choice for choice, action in enumerate(actions)}
+        self._choices.update({option.name: choice for choice, option in enumerate(self.options, len(actions))})
+
+    def __len__(self) -> int:
+        return len(self.actions) + len(self.options)
+
+    def rules(self, obs: Any) -> list[Rule]:
+        """Return each option's rule at an observation."""
+        rules: list[Rule] = []
+        for option in self.options:
+            rules.append(self._rule(option, obs, rules))
+        return rules
+
+    def table(self, observations: Sequence[Any]) -> np.ndarray:
+        """Return `RULE` records, observations by options."""
+        rules = [rule for obs in observations for rule in self.rules(obs)]
+        return np.array(rules, dtype=RULE).reshape(len(observations), len(self.options))
+
+    def named(self, choices: np.ndarray) -> Iterator[Any]:
+        """Yield choices as a policy gives them: an action, or an option's name."""
+        names = [*self.actions, *(option.name for option in self.options)]
+        return map(names.__getitem__, choices.tolist())
+
+    def _rule(self, option: Option, obs: Any, earlier: list[Rule]) -> Rule:
+        if (wanted := option.policy(obs)) is None:
+            return _IDLE
+        choice = self._choices.get(observation_key(wanted), len(self))
+        callee = choice - len(self.actions)
+        if callee >= len(earlier):
+            raise RewardsmithError(
+                f"The option {option.name!r} chose {wanted!r}, which is neither an action of this env nor the name of "
+                "an earlier option in the list. Pass every option that it calls, before it."
+            )
+        if callee >= 0 and not earlier[callee].starts:
+            return _IDLE
+        stop_chance = 0.0 if option.termination is None else float(option.termination(obs))
+        if stop_chance:
+            check_range(stop_chance, f"The termination of {option.name!r}", 0, 1)
+        starts = option.initiation is None or bool(option.initiation(obs))
+        return Rule(choice, starts, stop_chance, option.exits is not None and bool(option.exits(obs)))
+
+
+def checked_options(options: Iterable[Option]) -> list[Option]:
+    """Return the options as a list, if they are options and their names differ."""
+    listed = list(options) if isinstance(options, Iterable) else [options]
+    names = set()
+    for option in listed:
+        if not isinstance(option, Option):
+            raise RewardsmithError(
+                f"Expected a list of Option, but it holds {option!r}. subgoal_options turns subgoals into options."
+            )
+        if option.name in names:
+            raise RewardsmithError(f"Two options are named {option.name!r}. Rename one with dataclasses.replace.")
+        names.add(option.name)
+    return listed
+
+
+def tabular_option(
+    name: str,
+    observations: Sequence[Any],
+    repertoire: Repertoire,
+    choices: np.ndarray,
+    ends: np.ndarray | None = None,
+    exits: np.ndarray | None = None,
+) -> Option:
+    """Return the option that makes each state's choice, and stops where that is `NONE`, or as the masks say."""
+
+    def at(mask: np.ndarray) -> list[Any]:
+        return [observations[state] for state in np.flatnonzero(mask).tolist()]
+
+    def members(mask: np.ndarray | None) -> Lookup | None:
+        return None if mask is None else Lookup(at(mask), [True] * int(mask.sum()), default=False)
+
+    acts = choices != NONE
+    policy = Lookup(at(acts), repertoire.named(choices[acts]))
+    return Option(name, policy, termination=members(ends), exits=members(exits))

@@ -1,0 +1,136 @@
+"""Option models, and planning with them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.skills.experience import Experience
+from rewardsmith.skills.exploration import Source, explore
+from rewardsmith.skills.options import Lookup, Option, Repertoire
+from rewardsmith.tabular import MDP, solve
+from rewardsmith.tabular.learners.learner import check_range
+from rewardsmith.tabular.learners.tables import NONE
+
+MAX_MODEL_ENTRIES = 50_000_000
+SKILL_GAMMA = 0.99  # discounts the pseudo-reward that a discovered option earns on arrival
+
+
+@dataclass(frozen=True, eq=False)
+class OptionModel:
+    """What an action or option does from each state.
+
+    Attributes:
+        starts: Whether it can start.
+        rewards: The discounted reward that it collects.
+        arrivals: `arrivals[s, x]` is the mean of `gamma ** duration` over its runs from s, counting only those that
+            stop in x with the episode still going.
+    """
+
+    starts: np.ndarray
+    rewards: np.ndarray
+    arrivals: sparse.csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The best use of some options. Choices are numbered as in `OptionActions`.
+
+    Attributes:
+        observations: Each state's observation.
+        values: Each state's value.
+        q: Each choice's value, or minus infinity where it is not available.
+        act: Returns an observation's best choice, or None for one that was never met.
+    """
+
+    observations: Sequence[Any]
+    values: np.ndarray
+    q: np.ndarray
+    act: Lookup
+
+
+def option_models(env: Source, options: Iterable[Option], gamma: float = 0.99) -> dict[str, OptionModel]:
+    """Return each option's model, solved exactly on the states of `explore(env)`."""
+    world = explore(env)
+    repertoire = Repertoire(world.actions, options)
+    models = choice_models(world, repertoire, gamma)[world.n_actions :]
+    return {option.name: model for option, model in zip(repertoire.options, models, strict=True)}
+
+
+def plan(env: Source, options: Iterable[Option], gamma: float = 0.99, *, primitives: bool = True) -> Plan:
+    """Solve the semi-Markov problem that the options' models make.
+
+    Args:
+        env: The env, its experience, or an `MDP`.
+        options: The options.
+        gamma: The discount, below 1.
+        primitives: If False, the env's own actions are used only where no option can start.
+    """
+    world = explore(env)
+    models = choice_models(world, Repertoire(world.actions, options), gamma)
+    allowed = np.column_stack([model.starts for model in models])
+    if not primitives:
+        allowed[allowed[:, world.n_actions :].any(axis=1), : world.n_actions] = False
+    solution = solve(semi_mdp(models, gamma), gamma, allowed=allowed)
+    return Plan(world.observations, solution.values, solution.q, Lookup(world.observations, solution.policy.tolist()))
+
+
+def choice_models(world: Experience, repertoire: Repertoire, gamma: float) -> list[OptionModel]:
+    """Return the models of the actions, and then of the options."""
+    gamma = check_range(gamma, "For option models, gamma", 1e-6, 0.999999)
+    chances = gamma * world.probabilities * ~world.terminated
+    steps = sparse.csr_array((chances, (world.pairs, world.next_states)), shape=(world.tries.size, world.n_states))
+    everywhere, n_actions = np.ones(world.n_states, dtype=bool), world.n_actions
+    models = [OptionModel(everywhere, world.expected_rewards[:, a], steps[a::n_actions]) for a in range(n_actions)]
+    for rules in repertoire.table(world.observations).T:
+        models.append(option_model(models, rules))
+    return models
+
+
+def option_model(earlier: Sequence[OptionModel], rules: np.ndarray) -> OptionModel:
+    """Solve an option's Bellman equations, given its `RULE` for each state and the models of what it may choose."""
+    n_states, acts = len(rules), np.flatnonzero(rules["choice"] != NONE)
+    rows = rules["choice"][acts] * n_states + acts
+    moves = sparse.vstack([model.arrivals for model in earlier], format="csr")[rows]
+    onward = sparse.csr_array(moves * ~rules["exits"][acts, None] * (1 - rules["stop_chance"]))
+    stopping = moves - onward
+    endings = np.unique(stopping.indices)
+    if len(acts) * len(endings) > MAX_MODEL_ENTRIES:
+        raise RewardsmithError(
+            f"An option runs in {len(acts):,} states and can stop in {len(endings):,}, so its model passes the limit "
+            f"of {MAX_MODEL_ENTRIES:,} entries. Make it stop in fewer states, or use OptionLearner."
+        )
+    step_rewards = np.concatenate([model.rewards for model in earlier])[rows]
+    system = splu(sparse.csc_array(sparse.eye_array(len(acts)) - onward[:, acts]))
+    solved = system.solve(np.column_stack([step_rewards, stopping[:, endings].toarray()]))
+    starts, columns = np.nonzero(solved[:, 1:] > 1e-15)
+    arrivals = sparse.csr_array((solved[starts, columns + 1], (acts[starts], endings[columns])), (n_states, n_states))
+    return OptionModel(rules["starts"], np.bincount(acts, solved[:, 0], n_states), arrivals)
+
+
+def semi_mdp(models: Sequence[OptionModel], gamma: float) -> MDP:
+    """Return an MDP with one action for each model. Discount beyond one step's becomes a chance of ending."""
+    n_states = len(models[0].rewards)
+    by_state = np.arange(n_states * len(models)).reshape(len(models), n_states).T.ravel()
+    going_on = sparse.vstack([model.arrivals for model in models], format="csr")[by_state] / gamma
+    ending = sparse.csr_array(np.maximum(1 - going_on.sum(axis=1), 0)[:, None])
+    outcomes = sparse.hstack([going_on, ending], format="csr")
+    rewards = np.repeat(np.column_stack([model.rewards for model in models]), np.diff(outcomes.indptr))
+    ended, start = outcomes.indices == n_states, np.full(n_states, 1 / n_states)
+    return MDP(len(models), outcomes.indptr, outcomes.indices % n_states, outcomes.data, rewards, ended, start)
+
+
+def reach(mdp: MDP, rewards: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return each state's best choice for a pseudo-reward, or `NONE` where there is nothing to earn.
+
+    Args:
+        mdp: The dynamics.
+        rewards: Each outcome's pseudo-reward, at least 0.
+        ends: The outcomes that end the attempt.
+    """
+    solution = solve(replace(mdp, rewards=rewards.astype(float), terminated=mdp.terminated | ends), SKILL_GAMMA)
+    return np.where(solution.values > 1e-9, solution.policy, NONE)

@@ -1,0 +1,88 @@
+"""Options as JSON files."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.files import PathLike, load_json, reading, save_json
+from rewardsmith.core.observations import observation_key
+from rewardsmith.skills.exploration import Source, explore
+from rewardsmith.skills.options import Lookup, Option, checked_options
+
+_KIND, _VERSION = "options", 1
+_PARTS = ("policy", "initiation", "termination", "exits")
+
+
+def save_options(path: PathLike, options: Iterable[Option], env: Source | None = None) -> None:
+    """Write options as a JSON file.
+
+    Args:
+        path: The file.
+        options: The options. Those that were discovered or learned are tables, and need no env.
+        env: Where to find the observations at which to tabulate options that are written as functions.
+    """
+    everywhere = None if env is None else explore(env).observations
+    rows: dict[Any, int] = {}
+    observations = []
+
+    def row(obs: Any) -> int:
+        if (key := observation_key(obs)) not in rows:
+            rows[key] = len(rows)
+            observations.append(_encode(obs))
+        return rows[key]
+
+    def table(name: str, function: Any) -> dict[str, Any]:
+        if not isinstance(function, Lookup):
+            if everywhere is None:
+                raise RewardsmithError(f"The option {name!r} is code. Pass env=..., to save it as a table.")
+            function = Lookup(everywhere, map(function, everywhere))
+        values = [_encode(value) for value in function.values]
+        return {"rows": list(map(row, function.observations)), "values": values, "default": _encode(function.default)}
+
+    saved = {
+        option.name: {part: table(option.name, rule) for part in _PARTS if (rule := getattr(option, part)) is not None}
+        for option in checked_options(options)
+    }
+    content = [{"name": name, **tables} for name, tables in saved.items()]
+    save_json(path, _KIND, _VERSION, {"observations": observations, "options": content})
+
+
+def load_options(path: PathLike) -> list[Option]:
+    """Read the options that `save_options` wrote. They work in any env with the same observations and actions."""
+    document = load_json(path, _KIND, _VERSION)
+    with reading(path, _KIND):
+        observations = [_decode(obs) for obs in document["observations"]]
+
+        def lookup(table: dict[str, Any]) -> Lookup:
+            known = [observations[row] for row in table["rows"]]
+            return Lookup(known, map(_decode, table["values"]), _decode(table["default"]))
+
+        return [
+            Option(saved["name"], **{part: lookup(saved[part]) for part in _PARTS if part in saved})
+            for saved in document["options"]
+        ]
+
+
+def _encode(value: Any) -> Any:
+    """Return a value as JSON that keeps what its key depends on: the nesting, and each array's dtype."""
+    if isinstance(value, np.ndarray):
+        return {"array": value.tolist(), "dtype": value.dtype.str}
+    if isinstance(value, dict):
+        return {"dict": [[_encode(name), _encode(part)] for name, part in value.items()]}
+    if isinstance(value, tuple | list):
+        return [_encode(part) for part in value]
+    if value is None or isinstance(value, int | float | str | np.generic):
+        return value
+    raise RewardsmithError(f"{value!r} cannot be saved. Use numbers, text, arrays, tuples and dicts.")
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_decode, value))
+    if not isinstance(value, dict):
+        return value
+    if "dict" in value:
+        return {_decode(name): _decode(part) for name, part in value["dict"]}
+    return np.array(value["array"], dtype=value["dtype"])

@@ -1,0 +1,65 @@
+"""Eigenoptions (Machado, Bellemare and Bowling, 2017): climbs of the smoothest functions on the state graph."""
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+from scipy.sparse.linalg import eigsh
+
+from rewardsmith.core.errors import check_count
+from rewardsmith.skills.experience import Experience
+from rewardsmith.skills.exploration import Source, explore
+from rewardsmith.skills.options import Option, Repertoire, tabular_option
+from rewardsmith.tabular import MDP, solve
+from rewardsmith.tabular.learners.tables import NONE
+
+_GAMMA = 0.9
+
+
+def eigenoptions(env: Source, count: int = 8) -> list[Option]:
+    """Return options that climb and descend the eigenvectors of the normalised Laplacian, smoothest first.
+
+    Args:
+        env: The env, its experience, or an `MDP`.
+        count: The most options to return. Each eigenvector gives two.
+    """
+    world, count = explore(env), check_count(count, "count")
+    repertoire, stoppable, options = Repertoire(world.actions, ()), _with_stop_action(world), []
+    origins = stoppable.per_outcome(np.arange(world.n_states))
+    for number, vector in enumerate(smooth_vectors(world.links, (count + 1) // 2), 1):
+        for sign, heights in (("+", vector), ("-", -vector)):
+            solution = solve(stoppable.with_rewards(heights[stoppable.next_states] - heights[origins]), _GAMMA)
+            choices = np.where(solution.values > 1e-9, solution.policy, NONE)
+            options.append(tabular_option(f"eigenvector {sign}{number}", world.observations, repertoire, choices))
+    return [option for option in options if option.policy.values][:count]  # type: ignore[attr-defined]
+
+
+def smooth_vectors(links: csr_array, count: int) -> np.ndarray:
+    """Return the Laplacian's eigenvectors with the smallest eigenvalues above 0, one a row."""
+    linked = np.flatnonzero(np.diff(links.indptr))
+    graph = links[linked][:, linked]
+    trivial = csgraph.connected_components(graph, directed=False)[0]
+    laplacian, wanted = csgraph.laplacian(graph, normed=True), trivial + count
+    if 4 * wanted >= len(linked):
+        values, vectors = np.linalg.eigh(laplacian.toarray())
+    else:
+        values, vectors = eigsh(laplacian.tocsc(), wanted, sigma=-1e-6, v0=np.random.default_rng(0).random(len(linked)))
+    chosen = np.argsort(values)[:wanted]
+    chosen = chosen[values[chosen] > 1e-11][:count]
+    rows = np.zeros((len(chosen), links.shape[0]))
+    rows[:, linked] = vectors[:, chosen].T
+    return rows
+
+
+def _with_stop_action(world: Experience) -> MDP:
+    """Return the model with a last action that ends in place. Steps that end the episode get nowhere either."""
+    after, states = world.offsets[world.n_actions :: world.n_actions], np.arange(world.n_states)
+    sizes = np.column_stack([np.diff(world.offsets).reshape(world.shape), np.ones_like(states)])
+    probabilities = np.insert(world.probabilities, after, 1)
+    return MDP(
+        n_actions=world.n_actions + 1,
+        offsets=np.append(0, sizes.cumsum()),
+        next_states=np.insert(np.where(world.terminated, world.origins, world.next_states), after, states),
+        probabilities=probabilities,
+        rewards=np.zeros_like(probabilities),
+        terminated=np.insert(world.terminated, after, True),
+        start=world.start,
+    )

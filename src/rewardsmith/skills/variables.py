@@ -1,0 +1,75 @@
+"""Observations as rows of discrete variables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import leaves, stack
+from rewardsmith.skills.experience import Experience
+
+Factors = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Variables:
+    """The parts of the observation that vary.
+
+    Attributes:
+        names: Each variable's name, such as `obs[2]`.
+        codes: States by variables: the rank of the state's value among those of the variable.
+        values: Each variable's values, in order.
+    """
+
+    names: list[str]
+    codes: np.ndarray
+    values: list[list[Any]]
+
+    @staticmethod
+    def of(world: Experience, factors: Factors | None = None) -> "Variables":
+        """Split each observation, or what `factors` makes of it, into single numbers and texts."""
+        rows = world.observations if factors is None else [_whole(factors(obs)) for obs in world.observations]
+        names, columns, values = [], [], []
+        for name, leaf in leaves(stack(rows), "obs" if factors is None else "factor"):
+            for index in np.ndindex(leaf.shape[1:]):
+                distinct, codes = np.unique(leaf[:, *index], return_inverse=True)
+                if len(distinct) > 1:
+                    names.append(f"{name}{list(index) or ''}")
+                    columns.append(codes)
+                    values.append(distinct.tolist())
+        return Variables(names, np.array(columns, dtype=np.int32).reshape(len(names), len(rows)).T, values)
+
+    def checked(self, method: str, most: int = 32) -> "Variables":
+        """Return these variables, if a factored method can use them."""
+        if not 2 <= len(self.names) <= most:
+            raise RewardsmithError(
+                f"{method} needs observations of 2 to {most} variables, but these have {len(self.names)}. Pass "
+                "factors=, a function from an observation to its variables, such as env.unwrapped.decode for Taxi."
+            )
+        return self
+
+    def changes(self, world: Experience) -> np.ndarray:
+        """Return whether each outcome changes each variable."""
+        return self.codes[world.origins] != self.codes[world.next_states]
+
+    def labels(self, variables: Sequence[int]) -> np.ndarray:
+        """Number the states by their joint value of some variables."""
+        return joint_labels(*self.codes[:, variables].T, np.zeros(len(self.codes), dtype=int))
+
+    def describe(self, state: int, variables: Sequence[int]) -> str:
+        """Return a state's values of some variables, as text."""
+        return ", ".join(f"{self.names[v]}={self.values[v][self.codes[state, v]]}" for v in variables)
+
+
+def joint_labels(*columns: np.ndarray) -> np.ndarray:
+    """Number the distinct rows that columns of whole numbers, from 0 up, make together."""
+    labels = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        labels = np.unique(labels * (int(column.max(initial=0)) + 1) + column, return_inverse=True)[1]
+    return labels
+
+
+def _whole(parts: Any) -> Any:
+    return tuple(parts) if hasattr(parts, "__next__") else parts  # Taxi's `decode` returns an iterator

@@ -1,0 +1,83 @@
+"""VISA (Jonsson and Barto, 2005): options that change each variable, found from which variables influence which."""
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from rewardsmith.skills.exits import Hierarchy
+from rewardsmith.skills.experience import Experience
+from rewardsmith.skills.exploration import Source, explore
+from rewardsmith.skills.options import Option
+from rewardsmith.skills.variables import Factors, Variables
+
+_NOISE = 2.5  # over the root of the tries: five standard errors of the least certain frequency
+
+
+def visa_options(env: Source, factors: Factors | None = None) -> list[Option]:
+    """Return an option for each exit: values of upstream variables, and an action that then changes those downstream.
+
+    The dynamic Bayesian network is learned from experience. Variables that influence each other count as one, so an
+    env in which all do has no options. Each option reads only the variables that its context depends on.
+
+    Args:
+        env: The env, its experience, or an `MDP`.
+        factors: Returns an observation's variables. By default each of its numbers is one.
+    """
+    world = explore(env)
+    variables = Variables.of(world, factors).checked("VISA")
+    parents = np.array([_parents(world, variables, child) for child in range(len(variables.names))])
+    influenced_by = parents.any(axis=1)
+    depends_on = np.isfinite(csgraph.shortest_path(influenced_by))
+    hierarchy = Hierarchy(world)
+    moved = [[] for _ in variables.names]  # the options that change each variable
+    for component in np.unique(np.column_stack([depends_on.sum(axis=1), depends_on & depends_on.T]), axis=0)[:, 1:] > 0:
+        can_change = _can_change(world, variables.labels(np.flatnonzero(component).tolist()))
+        for action in range(world.n_actions):
+            context = np.flatnonzero(parents[component, action].any(axis=0) & ~component).tolist()
+            contexts = variables.labels(context)
+            exits = np.unique(contexts[can_change[:, action]])
+            if not 0 < len(exits) < len(np.unique(contexts[hierarchy.tried[action]])):
+                continue  # the action needs no option to prepare for it
+            relevant = np.flatnonzero(depends_on[context].any(axis=0)).tolist()
+            labels, choices = (
+                variables.labels(relevant),
+                sorted({*range(world.n_actions), *(o for v in relevant for o in moved[v])}),
+            )
+            abstract = hierarchy.abstract(labels, dict.fromkeys(choices, ~world.terminal))
+            for at in contexts == exits[:, None]:
+                for variable in np.flatnonzero(component):
+                    moved[variable].append(len(hierarchy.models))
+                hierarchy.add_exit(variables.describe(int(at.argmax()), context), abstract, choices, labels, at, action)
+    return hierarchy.options
+
+
+def _can_change(world: Experience, labels: np.ndarray) -> np.ndarray:
+    """Return the states and actions that change a label clearly more often than it changes anyway."""
+    rates, tried = world.expectation(labels[world.origins] != labels[world.next_states]), world.tries > 0
+    usual = np.bincount(labels, rates.sum(axis=1)) / np.maximum(np.bincount(labels, tried.sum(axis=1)), 1)
+    usual = usual[labels, None]
+    noise = 0 if world.deterministic else 2 * _NOISE * np.sqrt(usual / np.maximum(world.tries, 1))
+    return rates > 2 * usual + noise
+
+
+def _parents(world: Experience, variables: Variables, child: int) -> np.ndarray:
+    """Return, for each action, the variables without which a child's next value cannot be predicted as well."""
+    needed = np.ones((world.n_actions, len(variables.names)), dtype=bool)
+    next_values = variables.codes[world.next_states, child]
+    outlook = csr_array((world.probabilities, (world.pairs, next_values)))
+    for action, kept in enumerate(needed):
+        tried = np.flatnonzero(world.tries[:, action])
+        chances, tries = outlook[tried * world.n_actions + action], world.tries[tried, action]
+        tolerance = 1e-9 + (_NOISE / np.sqrt(tries) if chances.nnz > len(tried) else 0)
+        for variable in range(len(kept)):
+            kept[variable] = variable == child
+            groups = variables.labels(np.flatnonzero(kept).tolist())[tried]
+            kept[variable] |= bool((_spread(chances, groups) > tolerance).any())
+    return needed
+
+
+def _spread(chances: csr_array, groups: np.ndarray) -> np.ndarray:
+    """Return how far each row lies from the mean of its group, in its furthest entry."""
+    if not len(groups):
+        return np.zeros(0)
+    means = csr_array((1 / np.bincount(groups)[groups], (groups, np.arange(len(groups))))) @ chances
+    return abs(chances - means[groups]).max(axis=1).toarray()
