@@ -5,6 +5,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 
 import rewardsmith as rs
 from rewardsmith.episodes import LearningProgress, Stages, evaluate, final_task, teach
@@ -157,10 +158,27 @@ def test_evaluation_is_on_the_final_task_and_moves_nothing():
 
 def test_evaluation_takes_a_model():
     from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
 
     stages = Stages([{"force_mag": 1.0}, {}])
-    model = PPO("MlpPolicy", teach(gym.make("CartPole-v1"), stages, success=5), seed=0)
-    assert evaluate("CartPole-v1", stages, model, success=5, episodes=2).success_rate.estimate == 1
+    env = VecNormalize(make_vec_env("CartPole-v1"))
+    env.obs_rms.mean += 1
+    model = PPO("MlpPolicy", env, seed=0)
+
+    def score(policy):
+        return evaluate("CartPole-v1", stages, policy, success=20, episodes=3)
+
+    assert score(model) == score(lambda obs: model.predict(env.normalize_obs(obs), deterministic=True)[0])
+    assert score(model) != score(lambda obs: model.predict(obs, deterministic=True)[0])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_taught_env_passes_gymnasiums_checks():
+    stages = Stages([{"force_mag": 1.0}, {}])
+    env = teach(gym.make("CartPole-v1"), stages, success=20)
+    check_env(env, skip_render_check=True)
+    assert gym.make(env.spec).reset()[1] == {"curriculum_task": 0}
 
 
 @pytest.mark.parametrize(

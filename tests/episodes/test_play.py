@@ -174,3 +174,9 @@ def test_a_copy_made_during_play_goes_on_alone(clone):
     play(env, [0])
     twin = clone(env)
     assert [twin.step(action) for action in (0, 1, 1, 0)] == [env.step(action) for action in (0, 1, 1, 0)]
+
+
+def test_a_vector_wrapper_cannot_pay_during_play():
+    env = rs.free_play(gym.wrappers.vector.TransformReward(VECTORISERS["next step"]([ledge]), lambda r: r - 10), 1)
+    assert env.reset(seed=0)[1]["phase"] == ["play"]
+    assert [env.step([1])[1].item() for _ in range(2)] == [0, -6]

@@ -1,7 +1,7 @@
 """A maze with hidden hazards."""
 
-from itertools import product
 import math
+from itertools import product
 from typing import Any
 
 import gymnasium as gym

@@ -39,14 +39,16 @@ def evaluate(
     Args:
         env: An env without the curriculum (it is copied), its factory, or its registered id.
         curriculum: Whose last task to set.
-        policy: A function from an observation to an action, or a Stable-Baselines3 model, which may be recurrent.
+        policy: A function from an observation to an action, or a Stable-Baselines3 model, which may be recurrent
+            or trained under `VecNormalize`.
         success: As for `teach`.
         episodes: The number of episodes.
         max_steps: Where to cut an episode that has not ended.
         seed: The first episode's seed.
     """
     episodes = check_count(episodes, "episodes")
-    limited = gym.wrappers.TimeLimit(env_factory(env)(), check_count(max_steps, "max_steps"))
+    # The plain wrapper keeps the limit in place if the curriculum swaps envs.
+    limited = gym.wrappers.TimeLimit(gym.Wrapper(env_factory(env)()), check_count(max_steps, "max_steps"))
     with final_task(limited, curriculum, success=success) as final:
         successes, returns = zip(*(_episode(final, policy, seed + n) for n in range(episodes)), strict=True)
     bounds = binomtest(sum(successes), episodes).proportion_ci(method="wilson")
@@ -57,12 +59,17 @@ def _episode(env: gym.Env, policy: Any, seed: int) -> tuple[bool, float]:
     obs, _ = env.reset(seed=seed)
     memory, total = None, 0.0
     while True:
-        if hasattr(policy, "predict"):
-            action, memory = policy.predict(obs, memory, deterministic=True)
-            action = action if action.ndim else action.item()
+        if hasattr(policy, "get_vec_normalize_env"):
+            action, memory = _predict(policy, obs, memory)
         else:
             action = policy(obs)
         obs, reward, terminated, truncated, info = env.step(action)
         total += float(info.get("task_reward", reward))
         if terminated or truncated:
             return info["curriculum_success"], total
+
+
+def _predict(model: Any, obs: Any, memory: Any) -> tuple[Any, Any]:
+    normalizer = model.get_vec_normalize_env()
+    action, memory = model.predict(normalizer.normalize_obs(obs) if normalizer else obs, memory, deterministic=True)
+    return action if action.ndim else action.item(), memory

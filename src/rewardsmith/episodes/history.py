@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -10,9 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rewardsmith.adapters.shape import env_kind
+from rewardsmith.episodes.layers import vector_wrapper
 from rewardsmith.episodes.play import STEPS_LEFT, WITHHELD
-
-_WRAPPERS = {"single": "history:AddHistory", "vector": "vector:VectorHistory", "sb3": "sb3:VecHistory"}
 
 
 def add_history(env: Any, *, reward: bool = True) -> Any:
@@ -28,7 +26,7 @@ def add_history(env: Any, *, reward: bool = True) -> Any:
         env: A Gymnasium env or vector env, or a Stable-Baselines3 `VecEnv`. Apply `rs.free_play` first.
         reward: Whether to show the reward. Without it the slot holds 0, for agents that will run where there is none.
     """
-    return resolve_name(f"rewardsmith.episodes.{_WRAPPERS[env_kind(env)]}")(env, reward)
+    return (AddHistory if env_kind(env) == "single" else vector_wrapper(env, "WithHistory"))(env, reward)
 
 
 class HistoryEncoder:

@@ -2,12 +2,14 @@
 
 import difflib
 from functools import reduce
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.runner import layers
+from rewardsmith.adapters.shape import env_kind
 from rewardsmith.core.errors import RewardsmithError
 
 # By name, so that Stable-Baselines3 need not be installed.
@@ -27,6 +29,11 @@ def find_attribute(env: gym.Env, path: str) -> tuple[Any, str]:
     close = difflib.get_close_matches(name, known)
     hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else "Name one that the env reads as it runs."
     raise RewardsmithError(f"{type(env.unwrapped).__name__} and its wrappers have no attribute {path!r}. {hint}")
+
+
+def vector_wrapper(env: Any, name: str) -> Any:
+    """Return the class called `name` for this kind of vector env. Stable-Baselines3's is imported on demand."""
+    return resolve_name(f"{__package__}.{env_kind(env)}:{name}")
 
 
 def wrapper_generator(wrapper: gym.Wrapper, seed: int | None) -> np.random.Generator:

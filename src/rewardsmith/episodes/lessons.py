@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from pkgutil import resolve_name
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -17,7 +16,7 @@ from rewardsmith.adapters.shape import env_kind
 from rewardsmith.adapters.workers import call_each, has_workers, wrap_each
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.episodes.curriculum import Curriculum
-from rewardsmith.episodes.layers import wrapper_generator
+from rewardsmith.episodes.layers import vector_wrapper, wrapper_generator
 from rewardsmith.episodes.play import NO_RESTART_IN_CURRICULUM
 
 Success = str | float | Callable[[Any, dict[str, Any]], Any] | None
@@ -42,8 +41,7 @@ def teach(env: Any, curriculum: Curriculum, *, success: Success = None) -> Any:
     if env_kind(env) == "single" or not has_workers(env):
         return wrap_each(env, partial(Lessons, curriculum=curriculum, success=success))
     wrap_each(env, partial(Lessons, curriculum=curriculum, success=success, weights=curriculum.weights()))
-    wrapper = "vector:TaughtVectorEnv" if env_kind(env) == "vector" else "sb3:TaughtVecEnv"
-    return resolve_name(f"rewardsmith.episodes.{wrapper}")(env, Relay(env, curriculum))
+    return vector_wrapper(env, "WithRelay")(env, Relay(env, curriculum))
 
 
 def final_task(env: Any, curriculum: Curriculum, *, success: Success = None) -> Any:
@@ -53,11 +51,13 @@ def final_task(env: Any, curriculum: Curriculum, *, success: Success = None) -> 
     return wrap_each(env, partial(Lessons, curriculum=curriculum, success=success, weights=last))
 
 
-class Lessons(gym.Wrapper):
+class Lessons(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """One env that follows a curriculum. With `weights` it draws by those, and leaves the recording to others."""
 
     def __init__(self, env: gym.Env, curriculum: Curriculum, success: Success, weights: Any = None) -> None:
-        super().__init__(env)
+        arguments = {"curriculum": curriculum, "success": success, "weights": weights}
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
+        gym.Wrapper.__init__(self, env)
         if env.has_wrapper_attr("curriculum"):
             raise RewardsmithError("This env already follows a curriculum. Make a new env, such as for evaluation.")
         self.curriculum = curriculum

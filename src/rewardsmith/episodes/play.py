@@ -7,13 +7,14 @@ import gymnasium as gym
 
 from rewardsmith.adapters.reporting import UNSCORED
 from rewardsmith.adapters.runner import layers
+from rewardsmith.adapters.shape import env_kind
 from rewardsmith.adapters.workers import wrap_each
 from rewardsmith.core.errors import RewardsmithError, check_count
-from rewardsmith.episodes.layers import Backstage
+from rewardsmith.episodes.layers import Backstage, vector_wrapper
 from rewardsmith.episodes.restart import Restarter
 
 PHASE, WITHHELD, STEPS_LEFT = "phase", "withheld_reward", "play_steps_left"
-_SCORED_INFO = {PHASE: "scored", WITHHELD: 0.0}
+PLAY, SCORED = "play", "scored"
 NO_RESTART_IN_CURRICULUM = (
     "Free play cannot restart the episodes of a curriculum that swaps envs or moves the start. "
     "Set the tasks by attributes or options, or put rs.free_play in each task's env factory."
@@ -41,18 +42,25 @@ def free_play(env: Any, steps: int, *, from_start: bool = False) -> Any:
     Raises:
         RewardsmithError: Now if `steps` is negative or fractional, or later if a restart changes the world.
     """
-    return wrap_each(env, partial(FreePlay, steps=check_count(steps, "steps", minimum=0), from_start=from_start))
+    wrap = partial(FreePlay, steps=check_count(steps, "steps", minimum=0), from_start=from_start)
+    if env_kind(env) == "single":
+        return wrap(env)
+    return vector_wrapper(env, "WithPhases")(wrap_each(env, partial(wrap, labels=False)))
 
 
 class FreePlay(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """One env whose episodes open with free play. See `rs.free_play`."""
+    """One env whose episodes open with free play. See `rs.free_play`.
 
-    def __init__(self, env: gym.Env, steps: int, from_start: bool = False) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, steps=steps, from_start=from_start)
+    Inside a vector env it has no `labels`: merging each env's `info` is slow, so the phases are added there, in bulk.
+    """
+
+    def __init__(self, env: gym.Env, steps: int, from_start: bool = False, labels: bool = True) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, steps=steps, from_start=from_start, labels=labels)
         gym.Wrapper.__init__(self, env)
         _check_inner_layers(env)
         self.free_play_steps = check_count(steps, "steps", minimum=0)
         self.from_start = from_start
+        self._play_label, self._scored_label = ({PHASE: PLAY}, {PHASE: SCORED, WITHHELD: 0.0}) if labels else ({}, {})
         self._backstage = Backstage(env)
         self._restarter = Restarter(env, self._backstage.bystanders)
         self._left: int | None = None
@@ -62,21 +70,22 @@ class FreePlay(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._left = self.free_play_steps
         if not self._left:
             obs, info = self.env.reset(seed=seed, options=options)
-            return obs, {**info, **_SCORED_INFO}
+            return obs, {**info, **self._scored_label}
         obs, info = self._restarter.reset(seed, options)
         self._backstage.enter()
-        return obs, {**info, PHASE: "play", WITHHELD: 0.0, STEPS_LEFT: self._left}
+        return obs, {**info, **self._play_label, WITHHELD: 0.0, STEPS_LEFT: self._left}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self._left == 0:
             obs, reward, terminated, truncated, info = self.env.step(action)
-            return obs, reward, terminated, truncated, {**info, **_SCORED_INFO}
+            return obs, reward, terminated, truncated, {**info, **self._scored_label}
         if self._left is None:
             raise RewardsmithError("The env has not been reset. Call reset() on it, after rs.free_play, before step().")
         obs, reward, terminated, truncated, info = self._backstage.step(action)
         self._left = left = self._left - 1
         restarts = bool(terminated or truncated or (self.from_start and not left))
-        info = {**info, PHASE: "play", WITHHELD: float(reward), STEPS_LEFT: left, UNSCORED: True, "restarted": restarts}
+        info = {**info, **self._play_label, STEPS_LEFT: left, UNSCORED: True, "restarted": restarts}
+        info[WITHHELD] = float(reward)
         if "task_reward" in info:
             info["task_reward"] = 0.0  # as shaping outside free play reports it
         if restarts:

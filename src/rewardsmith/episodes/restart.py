@@ -12,13 +12,13 @@ from rewardsmith.adapters.runner import layers
 from rewardsmith.adapters.snapshots.frozen import GENERATORS, is_plain
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
 from rewardsmith.core.errors import RewardsmithError
-from rewardsmith.core.observations import copied, same_observations
+from rewardsmith.core.observations import observation_key
 from rewardsmith.episodes.fingerprint import Fingerprinter, redrawn
 
 Slot = tuple[Any, str]  # an object and the name under which it keeps a generator
 
 _SURVEYED_RESETS = 8  # saving every generator is slow, so later resets save only those that these ones used
-_LIBRARY_WRAPPERS = ("gymnasium.wrappers", "stable_baselines3", "rewardsmith.episodes")
+_LIBRARIES = ("gymnasium.wrappers", "stable_baselines3")  # their wrappers hold no part of the world
 
 
 class _Globals:
@@ -38,10 +38,10 @@ class Restarter:
 
     def __init__(self, env: gym.Env, bystanders: list[Any]) -> None:
         self._env = env
-        self._layers = [layer for layer in layers(env) if layer not in bystanders]
-        self._watched = [layer for layer in self._layers if not type(layer).__module__.startswith(_LIBRARY_WRAPPERS)]
+        self._layers = [layer for layer in layers(env) if layer not in bystanders and not _is_from(layer, _LIBRARIES)]
+        self._watched = [layer for layer in self._layers if not _is_from(layer, (__package__,))]
         self._fingerprinter = Fingerprinter(self._watched)
-        self._obs_drifts = any(hasattr(layer, "obs_rms") for layer in self._layers)  # as NormalizeObservation's do
+        self._obs_drifts = any(hasattr(layer, "obs_rms") for layer in layers(env))  # as NormalizeObservation's do
         self._used: list[Slot] = [(env.unwrapped, "np_random")]
         self._surveys_left = {"seeded": _SURVEYED_RESETS, "unseeded": _SURVEYED_RESETS}
         self._last_seed: int | None = None
@@ -64,7 +64,7 @@ class Restarter:
             # This env makes a new generator at each reset, so only a seed can bring its world back.
             self._seeds = random.Random(self._last_seed)
             return self.reset(None, self._options)
-        self._obs, self._fingerprint = copied(obs), self._fingerprinter.take()
+        self._obs_key, self._fingerprint = observation_key(obs), self._fingerprinter.take()
         return obs, info
 
     def restart(self) -> Any:
@@ -100,10 +100,10 @@ class Restarter:
 
     def _difference(self, obs: Any, before: list[dict[str, Any]]) -> str | None:
         """Return what the repeated reset did differently, if anything."""
-        for layer, *copies in zip(self._watched, self._fingerprint, before, self._fingerprinter.take(), strict=True):
-            if path := redrawn(*copies):
-                return f"{type(layer).__name__}.{path[0]}"
-        return None if self._obs_drifts or same_observations(obs, self._obs) else "the first observation"
+        for index, after in enumerate(self._fingerprinter.take()):
+            if path := redrawn(self._fingerprint[index], before[index], after):
+                return f"{type(self._watched[index]).__name__}.{path[0]}"
+        return None if self._obs_drifts or observation_key(obs) == self._obs_key else "the first observation"
 
     def _slots(self) -> list[Slot]:
         found = [slot for layer in self._layers for slot in _generator_slots(layer, depth=3)]
@@ -122,6 +122,10 @@ class Restarter:
         self._used = list(used.values())
         self._states = [saved for saved in self._states if (id(saved[0]), saved[1]) in used]
         return made
+
+
+def _is_from(layer: gym.Env, modules: tuple[str, ...]) -> bool:
+    return type(layer).__module__.startswith(modules)
 
 
 def _generator_slots(owner: Any, depth: int) -> Iterator[Slot]:

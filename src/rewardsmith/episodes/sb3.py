@@ -1,4 +1,4 @@
-"""The history and the curriculum relay, for Stable-Baselines3's vector envs."""
+"""Phases, the history and the curriculum relay, for Stable-Baselines3's vector envs."""
 
 from typing import Any
 
@@ -8,11 +8,28 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from rewardsmith.core.observations import stack, unstack
 from rewardsmith.episodes.history import HistoryEncoder
 from rewardsmith.episodes.lessons import Relay
+from rewardsmith.episodes.play import PHASE, PLAY, SCORED, STEPS_LEFT, WITHHELD
 
 Step = tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]
 
 
-class VecHistory(VecEnvWrapper):
+class WithPhases(VecEnvWrapper):
+    """A `VecEnv` whose envs have free play. See `rs.free_play`."""
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Step:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        for index, info in enumerate(infos):
+            if STEPS_LEFT in info:
+                info[PHASE], rewards[index] = PLAY, 0  # a `VecEnvWrapper` may have added to the reward
+            else:
+                info[PHASE], info[WITHHELD] = SCORED, 0.0
+        return obs, rewards, dones, infos
+
+
+class WithHistory(VecEnvWrapper):
     """A `VecEnv` whose observations include the last step. See `add_history`."""
 
     def __init__(self, venv: VecEnv, reward: bool) -> None:
@@ -39,7 +56,7 @@ class VecHistory(VecEnvWrapper):
         return stack(rows), rewards, dones, infos
 
 
-class TaughtVecEnv(VecEnvWrapper):
+class WithRelay(VecEnvWrapper):
     """A `VecEnv` whose workers follow one curriculum. See `teach`."""
 
     def __init__(self, venv: VecEnv, relay: Relay) -> None:

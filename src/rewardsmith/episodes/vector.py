@@ -1,4 +1,4 @@
-"""The history and the curriculum relay, for Gymnasium's vector envs."""
+"""Phases, the history and the curriculum relay, for Gymnasium's vector envs."""
 
 from typing import Any
 
@@ -7,15 +7,44 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, iterate
 
+from rewardsmith.adapters.reporting import UNSCORED
 from rewardsmith.core.observations import stack
 from rewardsmith.episodes.history import HistoryEncoder
 from rewardsmith.episodes.lessons import Relay
-from rewardsmith.episodes.play import STEPS_LEFT, WITHHELD
+from rewardsmith.episodes.play import PHASE, PLAY, SCORED, STEPS_LEFT, WITHHELD
 
 Info = dict[str, Any]
+_PHASES = np.array([SCORED, PLAY], object)
 
 
-class VectorHistory(gym.vector.VectorWrapper):
+class WithPhases(gym.vector.VectorWrapper):
+    """A vector env whose envs have free play. See `rs.free_play`."""
+
+    def __init__(self, env: gym.vector.VectorEnv) -> None:
+        super().__init__(env)
+        self._nobody, self._everybody = np.zeros(env.num_envs, bool), np.ones(env.num_envs, bool)
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        mask = (options or {}).get("reset_mask", self._everybody)  # read first, since the env removes it
+        obs, info = self.env.reset(seed=seed, options=options)
+        return obs, self._labelled(info, mask)
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
+        obs, rewards, terminated, truncated, info = self.env.step(actions)
+        if UNSCORED in info:
+            rewards = np.where(info[UNSCORED], 0, rewards)  # a vector wrapper may have added something
+        if "final_info" in info:
+            self._labelled(info["final_info"], info["_final_info"])
+        return obs, rewards, terminated, truncated, self._labelled(info, self._everybody)
+
+    def _labelled(self, info: Info, rows: np.ndarray) -> Info:
+        info[PHASE] = _PHASES.take(info.get(f"_{STEPS_LEFT}", self._nobody))
+        info.setdefault(WITHHELD, np.zeros(len(rows)))
+        info[f"_{PHASE}"], info[f"_{WITHHELD}"] = rows.copy(), rows.copy()
+        return info
+
+
+class WithHistory(gym.vector.VectorWrapper):
     """A vector env whose observations include the last step. See `add_history`."""
 
     def __init__(self, env: gym.vector.VectorEnv, reward: bool) -> None:
@@ -50,7 +79,7 @@ class VectorHistory(gym.vector.VectorWrapper):
         return stack(self._rows), rewards, terminated, truncated, info
 
 
-class TaughtVectorEnv(gym.vector.VectorWrapper):
+class WithRelay(gym.vector.VectorWrapper):
     """A vector env whose workers follow one curriculum. See `teach`."""
 
     def __init__(self, env: gym.vector.VectorEnv, relay: Relay) -> None:
