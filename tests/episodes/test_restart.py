@@ -95,6 +95,30 @@ class Iterates(Ledge):
         return 0
 
 
+class SystemEntropy(Ledge):
+    def draw_world(self, seed):
+        self.generator = random.SystemRandom()
+        return self.generator.random()
+
+
+class HoldsAnEnv(Ledge):
+    def __init__(self, kind=Ledge):
+        super().__init__()
+        self.inner = gym.wrappers.TimeLimit(kind(), 9)
+
+    def draw_world(self, seed):
+        self.inner.reset(seed=seed)
+
+    def step(self, action):
+        return self.inner.step(action)
+
+
+class Switches(gym.Wrapper):
+    def reset(self, **call):
+        self.env = Ledge()
+        return self.env.reset(**call)
+
+
 class ShowsItsWorld(gym.Wrapper):
     def reset(self, **call):
         return np.random.default_rng().random(), self.env.reset(**call)[1]
@@ -113,7 +137,7 @@ def randomised():
 KEPT = [Ledge, GlobalNumpy, GlobalPython, OwnGenerator, NewGeneratorEachReset, SamplesASpace, Counts, KeepsBooks]
 
 
-@pytest.mark.parametrize("make", [*KEPT, LevelsUp, normalised, randomised])
+@pytest.mark.parametrize("make", [*KEPT, LevelsUp, HoldsAnEnv, normalised, randomised])
 @pytest.mark.parametrize("first_seed", [None, 0])
 def test_a_restart_keeps_the_world_and_not_the_luck(make, first_seed):
     env = rs.free_play(make(), 6)
@@ -141,13 +165,24 @@ def test_reset_options_are_repeated():
 
 @pytest.mark.parametrize(
     ("make", "culprit"),
-    [(Entropy, "Entropy.world"), (Iterates, "Iterates.hidden"), (lambda: ShowsItsWorld(Ledge()), "first observation")],
+    [
+        (SystemEntropy, "world"),
+        (lambda: HoldsAnEnv(Entropy), "inner"),
+        (Entropy, "Entropy.world"),
+        (Iterates, "Iterates.hidden"),
+        (lambda: ShowsItsWorld(Ledge()), "first observation"),
+    ],
 )
 def test_a_world_that_cannot_be_repeated_is_an_error_once_a_restart_is_needed(make, culprit):
     env = rs.free_play(make(), 4)
     assert len(play(env, [1, 0, 1, 0, 0, 0])) == 6
     with pytest.raises(rs.RewardsmithError, match=f"same world, but .*{culprit}"):
         play(env, [0, 0])
+
+
+def test_a_wrapper_that_replaces_its_env_is_refused():
+    with pytest.raises(rs.RewardsmithError, match="replaced its env"):
+        rs.free_play(Switches(Ledge()), 2).reset()
 
 
 def test_an_attribute_can_be_declared_no_part_of_the_world():

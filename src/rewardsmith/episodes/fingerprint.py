@@ -18,10 +18,15 @@ _LONGEST_RESET = 10.0  # seconds
 
 
 class Fingerprinter:
-    """Copies what can be read of some envs or wrappers. Native objects, such as a simulator, are left out."""
+    """Copies what can be read of some envs or wrappers. Native objects, such as a simulator, are left out.
 
-    def __init__(self, layers: list[gym.Env]) -> None:
-        self._layers = layers
+    Args:
+        layers: The envs or wrappers to copy.
+        stack: Every layer of their env. A reference to one of these is not followed.
+    """
+
+    def __init__(self, layers: list[Any], stack: list[gym.Env]) -> None:
+        self._layers, self._stack = layers, stack
         self._large: dict[tuple[int, str], Any] = {}
         self._size = 0
 
@@ -33,14 +38,14 @@ class Fingerprinter:
                 values.pop(name, None)
             for name, value in values.items():
                 if type(value) not in _SCALARS:
-                    values[name] = self._copy_attribute((index, name), value) if _readable(type(value)) else None
+                    values[name] = self._copy_attribute((index, name), value) if readable(type(value)) else None
         return copies
 
     def _copy_attribute(self, slot: tuple[int, str], value: Any) -> Any:
         if self._large.get(slot) is value:
             return None
         self._size = 0
-        copied = self._copy(value, set(), _DEEPEST)
+        copied = self._copy(value, set(map(id, self._stack)), _DEEPEST)
         if self._size > _LARGE:
             self._large[slot] = value
         return copied
@@ -51,7 +56,7 @@ class Fingerprinter:
             return value.tobytes()
         if isinstance(value, np.generic | set | frozenset):
             return frozenset(value) if isinstance(value, set) else value
-        if not _readable(type(value)) or id(value) in seen or not depth:
+        if not readable(type(value)) or id(value) in seen or not depth:
             return None
         if not isinstance(value, tuple):
             seen.add(id(value))
@@ -92,12 +97,16 @@ def _items(value: Any) -> list[tuple[Any, Any]]:
     return [item for item in getattr(value, "__dict__", {}).items() if item[0] not in _ignored(type(value))]
 
 
-@cache
-def _readable(kind: type) -> bool:
-    containers = np.ndarray | np.generic | dict | list | tuple | deque | set | frozenset
-    return issubclass(kind, containers) or (is_plain(kind) and not issubclass(kind, gym.Env))
+_cached: Any = cache  # mypy takes classes for unhashable
 
 
-@cache
+@_cached
+def readable(kind: type) -> bool:
+    """Return whether objects of this class are data or plain Python objects."""
+    data = np.ndarray | np.generic | dict | list | tuple | deque | set | frozenset
+    return is_plain(kind) or issubclass(kind, data)
+
+
+@_cached
 def _ignored(kind: type) -> tuple[str, ...]:
     return ("metadata", "_saved_kwargs", "mujoco_renderer", *getattr(kind, "rewardsmith_ignore", ()))

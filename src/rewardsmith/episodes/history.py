@@ -96,7 +96,7 @@ def _is_vector(space: gym.Space) -> bool:
     return space.shape is not None and len(space.shape) <= 1
 
 
-def _flattener(space: gym.Space) -> Callable[[Any], np.ndarray]:
+def _flattener(space: gym.Space) -> Callable[[Any], Any]:
     if isinstance(space, spaces.Box):
         return np.ravel
     if isinstance(space, spaces.Discrete):

@@ -1,7 +1,6 @@
 """An env's stack of wrappers: its attributes, and steps that its episode does not count."""
 
 import difflib
-from functools import reduce
 from pkgutil import resolve_name
 from typing import Any
 
@@ -22,7 +21,9 @@ def find_attribute(env: gym.Env, path: str) -> tuple[Any, str]:
     *parents, name = str(path).split(".")
     known: set[str] = set()
     for layer in layers(env):
-        owner = reduce(lambda item, parent: getattr(item, parent, None), parents, layer)
+        owner: Any = layer
+        for parent in parents:
+            owner = getattr(owner, parent, None)
         if hasattr(owner, name):
             return owner, name
         known.update(dir(owner))
@@ -50,7 +51,7 @@ class Backstage:
 
     def __init__(self, env: gym.Env) -> None:
         self._env = env
-        stack = [*layers(env)][::-1]
+        stack: list[Any] = [*layers(env)][::-1]
         self._clocks = [(layer, name) for layer in stack if (name := _clock_name(layer))]
         self._recorders = [layer for layer in stack if _is_one_of(layer, _RECORDERS)]
         self._pausable = [layer for layer in stack if _is_one_of(layer, _PAUSABLE)]

@@ -69,7 +69,7 @@ def _sampler(path: str, rule: Any, current: Any) -> Callable[[np.random.Generato
     if isinstance(rule, list | range) and len(rule):
         return partial(_choose, rule)
     if isinstance(rule, tuple) and _is_range(rule):
-        return partial(_uniform, *rule, np.shape(current) or None)
+        return partial(_uniform, rule[0], rule[1], np.shape(current) or None)
     if callable(rule):
         return rule
     raise RewardsmithError(

@@ -9,11 +9,11 @@ from typing import Any
 import gymnasium as gym
 
 from rewardsmith.adapters.runner import layers
-from rewardsmith.adapters.snapshots.frozen import GENERATORS, is_plain
+from rewardsmith.adapters.snapshots.frozen import GENERATORS
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import observation_key
-from rewardsmith.episodes.fingerprint import Fingerprinter, redrawn
+from rewardsmith.episodes.fingerprint import Fingerprinter, readable, redrawn
 
 Slot = tuple[Any, str]  # an object and the name under which it keeps a generator
 
@@ -40,7 +40,7 @@ class Restarter:
         self._env = env
         self._layers = [layer for layer in layers(env) if layer not in bystanders and not _is_from(layer, _LIBRARIES)]
         self._watched = [layer for layer in self._layers if not _is_from(layer, (__package__,))]
-        self._fingerprinter = Fingerprinter(self._watched)
+        self._fingerprinter = Fingerprinter(self._watched, [*layers(env)])
         self._obs_drifts = any(hasattr(layer, "obs_rms") for layer in layers(env))  # as NormalizeObservation's do
         self._used: list[Slot] = [(env.unwrapped, "np_random")]
         self._surveys_left = {"seeded": _SURVEYED_RESETS, "unseeded": _SURVEYED_RESETS}
@@ -60,6 +60,11 @@ class Restarter:
         self._states = _states(self._slots() if surveyed else self._used)
         self._attributes = [dict(vars(layer)) for layer in self._watched]
         obs, info = self._env.reset(seed=seed, options=options)
+        if self._env.unwrapped is not self._used[0][0]:
+            raise RewardsmithError(
+                "A wrapper replaced its env during reset, so free play has lost hold of the time limit and the world. "
+                "Apply rs.free_play to each env that the wrapper switches between."
+            )
         if surveyed and self._survey() and seed is None:
             # This env makes a new generator at each reset, so only a seed can bring its world back.
             self._seeds = random.Random(self._last_seed)
@@ -130,11 +135,13 @@ def _is_from(layer: gym.Env, modules: tuple[str, ...]) -> bool:
 
 def _generator_slots(owner: Any, depth: int) -> Iterator[Slot]:
     for name, value in getattr(owner, "__dict__", {}).items():
-        if isinstance(value, gym.Space):
-            yield value, "np_random"
-        elif isinstance(value, GENERATORS) and name != "_np_random":
+        if name == "_np_random" or (name == "env" and isinstance(owner, gym.Wrapper)):
+            continue
+        if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
             yield owner, name
-        elif depth and is_plain(type(value)) and not isinstance(value, gym.Env):
+        elif isinstance(value, gym.Space | gym.Env):
+            yield value, "np_random"
+        elif depth and readable(type(value)):
             yield from _generator_slots(value, depth - 1)
 
 

@@ -84,7 +84,7 @@ class _ByEnv(Starter):
 
     def __init__(self, wrapper: gym.Wrapper, tasks: Sequence[Any]) -> None:
         made = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
-        self._socket: Any = [layer for layer in [*layers(wrapper)][:-1] if not isinstance(layer, made)][-1]
+        self._socket = [w for w in layers(wrapper) if isinstance(w, gym.Wrapper) and not isinstance(w, made)][-1]
         self._original = original = self._socket.env
         super().__init__(wrapper, [env_factory(task)() for task in tasks])
         for number, env in enumerate(self.tasks):
