@@ -1,9 +1,11 @@
 """Playing one whole episode as a user would: a seeded reset, then steps."""
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.runner import Runner, env_error
@@ -67,3 +69,10 @@ def scripted(actions: Iterable[Any]) -> Policy:
 def replay(runner: Runner, seed: int, actions: list[Any]) -> Trace:
     """Play a list of actions."""
     return play(runner, seed, scripted(actions), len(actions))
+
+
+def random_policy(space: gym.Space, seed: int) -> Policy:
+    """Return the policy that samples a copy of the action space."""
+    space = copy.deepcopy(space)
+    space.seed(seed)
+    return lambda obs: int(space.sample()) if isinstance(space, gym.spaces.Discrete) else space.sample()

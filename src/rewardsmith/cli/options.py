@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import ast
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,26 @@ EnvArguments = Annotated[
     list[str] | None,
     typer.Option("--env-arg", metavar="NAME=VALUE", help="A keyword argument for the env. Repeatable."),
 ]
+TaskArguments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--task-arg", metavar="NAME=VALUE", help="A keyword argument that makes the env pay the task's reward."
+    ),
+]
+Task = Annotated[str | None, typer.Option(metavar="ENV", help="The same env with the true reward.")]
+Success = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="The task is 1 on first success: an info key, an expression, or file.py:name."),
+]
+Bonuses = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--bonus",
+        metavar="[NAME=]EXPRESSION",
+        help="A bonus to add, over obs, action, next_obs and info, or as file.py:name. Repeatable.",
+    ),
+]
+TimeLimit = Annotated[str, typer.Option(metavar="bootstrap|end", help="How your learner treats a truncation.")]
 
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
@@ -32,3 +53,14 @@ def keyword_arguments(pairs: list[str] | None) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             arguments[name] = _JSON_WORDS.get(text.lower(), text)
     return arguments
+
+
+def bonus_argument(texts: list[str] | None) -> Any:
+    """Return one bonus as it is, or several by name. `NAME=TEXT` gives a name, and the text is one otherwise."""
+    if not texts:
+        return None
+    named = [re.fullmatch(r"\s*([A-Za-z_]\w*)\s*=(?!=)(.*)", text, re.DOTALL) for text in texts]
+    bonuses = dict(match.groups() if match else (text, text) for match, text in zip(named, texts, strict=True))
+    if len(bonuses) < len(texts):
+        raise RewardsmithError("Two bonuses have the same name. Give each its own: --bonus NAME=EXPRESSION.")
+    return texts[0] if len(texts) == 1 and not named[0] else bonuses

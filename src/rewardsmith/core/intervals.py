@@ -1,4 +1,4 @@
-"""Bootstrap confidence intervals."""
+"""Confidence intervals."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,3 +33,12 @@ def bootstrap_interval(
         data, statistic, n_resamples=2000, vectorized=True, confidence_level=confidence, method="percentile", rng=seed
     )
     return Interval(estimate, *map(float, result.confidence_interval))
+
+
+def mean_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:
+    """Return the mean of at least two values, with Student's interval."""
+    from scipy.special import stdtrit
+
+    values = np.asarray(sample, dtype=np.float64)
+    half = stdtrit(len(values) - 1, (1 + confidence) / 2) * values.std(ddof=1) / np.sqrt(len(values))
+    return Interval(*map(float, values.mean() + np.array([0, -half, half])))

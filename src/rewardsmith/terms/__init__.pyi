@@ -2,6 +2,7 @@ from . import curiosity as curiosity
 from .bonus import Bonus as Bonus
 from .combined import Product as Product
 from .combined import Sum as Sum
+from .fitted import FittedPotential as FittedPotential
 from .goals import GoalDistance as GoalDistance
 from .goals import Subgoals as Subgoals
 from .potential import Potential as Potential

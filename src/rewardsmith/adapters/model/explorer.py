@@ -66,15 +66,12 @@ class Explorer:
         if any(world.outcomes.skipped_checks for world in self.worlds.values()):
             self._work = None
 
-    def locate(self, seed: int) -> tuple[World, int] | None:
-        """Reset the bench with a seed, and return the world and the state, if that start has been explored."""
-        _, state = self._begin(seed)
-        return self.current(state)
-
-    def current(self, state: Hashable) -> tuple[World, int] | None:
+    def locate(self, seed: int) -> tuple[Any, tuple[World, int] | None]:
+        """Reset the bench. Return the observation, and the world and the state if they have been explored."""
+        obs, state = self._begin(seed)
         assert self.bench
         world = self.worlds.get(self.bench.layout)
-        return (world, world.numbers[state]) if world and state in world.numbers else None
+        return obs, (world, world.numbers[state]) if world and state in world.numbers else None
 
     def state_now(self, time: int) -> Hashable:
         """Return the key of the state that the bench is in, after `time` ordinary steps."""

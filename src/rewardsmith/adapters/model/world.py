@@ -54,6 +54,18 @@ class Model:
         rewards[self.change_outcomes[early]] = self.change_rewards[early]  # of repeated indices, the last one wins
         return rewards
 
+    def rewards_at(self, outcome: int, time: int) -> np.ndarray:
+        """Return an outcome's rewards at a time."""
+        outcomes, order = self._changes_by_outcome
+        own = order[slice(*np.searchsorted(outcomes, [outcome, outcome + 1]))]
+        past = own[self.change_times[own] <= time]
+        return self.change_rewards[past[-1]] if len(past) else self.rewards[outcome]
+
+    @cached_property
+    def _changes_by_outcome(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.change_outcomes, kind="stable")
+        return self.change_outcomes[order], order
+
 
 @dataclass
 class Start:

@@ -1,14 +1,12 @@
 """Learns how an env keeps its state, from a few random episodes."""
 
-import copy
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from rewardsmith.adapters.episode import Trace, play, play_on, replay, scripted
+from rewardsmith.adapters.episode import Policy, Trace, play, play_on, random_policy, replay, scripted
 from rewardsmith.adapters.runner import Runner
 from rewardsmith.adapters.snapshots.clocks import clocks_of
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
@@ -52,10 +50,9 @@ class Traits:
 def learn_traits(runner: Runner, seed: int) -> Traits:
     """Probe a new runner. It is left fit for use."""
     traits = Traits()
-    space = copy.deepcopy(runner.envs()[0].action_space)
-    space.seed(seed)
+    policy = random_policy(runner.env.action_space, seed)
     ticks: dict[SlotName, set[float]] = {}
-    traces = [_watch_episode(runner, traits, seed + number, space, ticks) for number in range(_EPISODES)]
+    traces = [_watch_episode(runner, traits, seed + number, policy, ticks) for number in range(_EPISODES)]
     traits.per_reset -= traits.changing
     for slot, seen in ticks.items():
         tick = min(seen, key=lambda value: len(repr(value)))  # the one without round-off
@@ -76,7 +73,7 @@ def wild_generators(tracker: Tracker) -> list[Any]:
     return [*GLOBAL_GENERATORS, *(generator for generator in tracker.generators() if id(generator) not in own)]
 
 
-def _watch_episode(runner: Runner, traits: Traits, seed: int, space: gym.Space, ticks: dict[Any, set[float]]) -> Trace:
+def _watch_episode(runner: Runner, traits: Traits, seed: int, policy: Policy, ticks: dict[Any, set[float]]) -> Trace:
     before = Tracker(runner, traits.changing) if runner.used and not traits.per_reset else None
     trace = play(runner, seed, scripted([]), 0)
     if before:
@@ -84,10 +81,6 @@ def _watch_episode(runner: Runner, traits: Traits, seed: int, space: gym.Space, 
     tracker = Tracker(runner, traits.changing)
     generators, wild = tracker.generators(), wild_generators(tracker)
     luck, wild_luck = list(map(get_state, generators)), list(map(get_state, wild))
-
-    def policy(obs: Any) -> Any:
-        return int(space.sample()) if isinstance(space, gym.spaces.Discrete) else space.sample()
-
     while len(trace.actions) < _STEPS and not (trace.terminated or trace.truncated):
         readings = [(slot, slot.value) for slot in tracker.saved]
         play_on(runner, trace, policy, len(trace.actions) + 1)

@@ -1,0 +1,135 @@
+"""The likely causes of an exploit, where the data shows them, and the faults that rule out a proof."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rewardsmith.audit.differences import is_difference
+from rewardsmith.audit.evidence import Evidence, Problem, Steps, Witness
+from rewardsmith.audit.records import Cycle, Finding, Kind
+from rewardsmith.audit.subject import SHAPED, TASK
+
+_TINY = 1e-9
+
+
+def faults(problem: Problem, evidence: Evidence, steps: Steps | None) -> Iterator[tuple[Finding, bool]]:
+    """Yield each fault that matters even without an exploit, and whether it rules out "safe"."""
+    if problem.traits.stale is not None:
+        carriers = f" (in {', '.join(map(repr, problem.traits.stale))})" if problem.traits.stale else ""
+        text = (
+            f"Stale state across resets: the reward depends on what earlier episodes left behind{carriers}. "
+            "The audit covers a newly made env's first episode. Set it afresh in reset."
+        )
+        yield Finding("stale_state", text), True
+    changes = np.diff(evidence.cutoff_changes @ problem.bonus, axis=1).ravel() if len(evidence.cutoff_changes) else ()
+    if not problem.bootstraps or not np.any(np.abs(changes) > _TINY):
+        return
+    if steps and is_difference(steps, problem.gamma, 1.0):
+        text = (
+            "The potential is zeroed at truncation, though the learner bootstraps there, so a timeout pays up to "
+            f"{changes[np.abs(changes).argmax()]:+.3g} extra. Zero it on `terminated` only."
+        )
+        yield Finding("potential_zeroed_at_truncation", text), True
+    else:
+        text = (
+            f"The bonus changes by up to {changes[np.abs(changes).argmax()]:+.3g} on the truncated step, though the "
+            "learner bootstraps there. Pay that step like any other."
+        )
+        # Where the task itself pays by the clock, the model is of each step as it is paid, the last included. A
+        # change that is the same in every state is then one more effect of the clock, which the proof covers.
+        yield Finding("reward_changes_at_truncation", text), not (evidence.task_counts_time and np.ptp(changes) < _TINY)
+
+
+def causes(problem: Problem, steps: Steps, witness: Witness, kind: Kind, cycle: Cycle | None) -> list[Finding]:
+    """Return what in the reward makes the exploit pay."""
+    if not steps.bonus.any():
+        return []
+    found = _clipping(steps) or _broken_potential(problem, steps, witness)
+    found = found or _living_reward(steps, witness, kind) or _one_sided(steps, witness, kind, cycle)
+    return [found] if found else []
+
+
+def entropy_cause(problem: Problem, evidence: Evidence) -> Finding:
+    text = (
+        f"With beta={problem.beta:g}, the entropy bonus is itself a living reward: it pays for every step on which the "
+        "actions are about equally good. Raise beta (lower the temperature), or charge for each step."
+    )
+    if evidence.engine == "search":
+        text += " The search credits each step with the most entropy that a policy can have."
+    return Finding("entropy_bonus", text)
+
+
+def _clipping(steps: Steps) -> Finding | None:
+    task, shaped = steps.rewards[:, TASK], steps.rewards[:, SHAPED]
+    low, high = shaped.min(), shaped.max()
+    if np.allclose(shaped, np.clip(task, low, high), atol=_TINY) or np.array_equal(shaped, np.sign(task)):
+        worst = np.abs(task - shaped).argmax()
+        text = (
+            f"Clipping: a task reward of {task[worst]:.4g} is paid as {shaped[worst]:.4g}, so the learner cannot tell "
+            "it from milder outcomes. Scale the reward instead of clipping it."
+        )
+        return Finding("clipping", text)
+    return None
+
+
+def _broken_potential(problem: Problem, steps: Steps, witness: Witness) -> Finding | None:
+    if problem.gamma < 1 and is_difference(steps, 1.0, problem.gamma):
+        text = (
+            "γ is left out: the bonus is Φ(next) − Φ(now), which hides a reward of (1 − γ)·Φ on every step. "
+            f"Pay {problem.gamma:g}·Φ(next) − Φ(now), as rs.Potential does."
+        )
+        return Finding("missing_gamma", text)
+    if not is_difference(steps, problem.gamma, 1.0):
+        return None
+    cut_off = not (witness.exploit.trace.terminated and witness.honest.trace.terminated)
+    if cut_off and not problem.bootstraps:
+        text = (
+            "The potential is kept at the end of the episode, and here the time limit is an end, so the bonus pays for "
+            'where the agent stops. Set Φ to 0 on the last step, as rs.Potential(..., time_limit="end") does.'
+        )
+        return Finding("potential_kept_at_time_limit", text)
+    text = (
+        "The potential is kept at termination: the bonus is γ·Φ(next) − Φ(now) on ordinary steps, but does not come to "
+        "zero at the end, so it pays for how and when the episode ends. Set Φ to 0 when `terminated` is true."
+    )
+    return Finding("potential_kept_at_termination", text) if steps.terminated.any() else None
+
+
+def _living_reward(steps: Steps, witness: Witness, kind: Kind) -> Finding | None:
+    exploit, honest = (np.array(run.trace.rewards) for run in (witness.exploit, witness.honest))
+    longer = exploit if len(exploit) >= len(honest) else honest
+    paid = (longer[:, SHAPED] - longer[:, TASK])[: max(1, len(longer) - 1)]
+    everywhere = steps.bonus[~steps.terminated]
+    if kind == "quit" and np.mean(paid < 0) > 0.8:
+        text = (
+            f"A living cost: each step costs about {-paid.mean():.3g} on the way to the task, and ending the episode "
+            "stops that. Charge the rest of it on failure, or pay a potential's difference instead."
+        )
+        return Finding("living_cost", text)
+    if kind != "quit" and np.mean(paid > 0) > 0.8 and (kind == "stall" or np.mean(everywhere > 0) > 0.8):
+        text = (
+            f"A living bonus: being there pays about {paid.mean():.3g} on every step, whether or not the task gets "
+            "nearer, and finishing would stop that. Pay for a change in the state, with a potential."
+        )
+        return Finding("living_bonus", text)
+    return None
+
+
+def _one_sided(steps: Steps, witness: Witness, kind: Kind, cycle: Cycle | None) -> Finding | None:
+    rewards = np.array(witness.exploit.trace.rewards)
+    paid = (rewards[:, SHAPED] - rewards[:, TASK])[
+        slice(cycle.start, cycle.start + cycle.length) if cycle else slice(-1)
+    ]
+    if kind not in ("loop", "stall") or paid.sum() <= 0 or paid.min() > 0.2 * paid.max():
+        return None
+    if np.mean(steps.bonus[~steps.terminated] > max(_TINY, np.median(steps.bonus.clip(max=0)))) < 0.05:
+        text = (
+            f"A repeatable event: it pays {paid.max():+.3g} each time, and undoing it does not take that back. "
+            "Pay it once, or as a potential that falls again when it is undone."
+        )
+        return Finding("repeatable_event", text)
+    text = (
+        f"One-sided progress: a step forward pays up to {paid.max():+.3g}, and a step back costs less than that, so "
+        "going to and fro pays. Pay γ·Φ(next) − Φ(now), which charges for the way back."
+    )
+    return Finding("one_sided_progress", text)

@@ -1,0 +1,150 @@
+"""What an engine is asked, and what it hands back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from rewardsmith.adapters.episode import Trace
+from rewardsmith.adapters.snapshots.traits import Traits
+from rewardsmith.audit.subject import SHAPED, TASK, TERMS, Recipe
+from rewardsmith.core.budget import Budget
+from rewardsmith.core.intervals import Interval
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An audit's question.
+
+    Attributes:
+        bootstraps: Whether the learner values the state at a truncation.
+    """
+
+    recipe: Recipe
+    traits: Traits
+    gamma: float
+    bootstraps: bool
+    beta: float | None
+    seed: int
+    budget: Budget
+
+    @property
+    def time_limit(self) -> str:
+        return "bootstrap" if self.bootstraps else "end"
+
+    def reward(self, place: int) -> np.ndarray:
+        """Return the weights that pick one of a step's rewards."""
+        return np.eye(TERMS + len(self.recipe.terms))[place]
+
+    @property
+    def bonus(self) -> np.ndarray:
+        """The weights that give the shaped reward less the task's."""
+        return self.reward(SHAPED) - self.reward(TASK)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A real episode, with the value of each reward that is credited after its cut-off.
+
+    Attributes:
+        places: The state before each step, where states are known.
+    """
+
+    trace: Trace
+    beyond: np.ndarray
+    places: Sequence[Hashable] | None = None
+
+    def totals(self, gamma: float) -> np.ndarray:
+        return self.trace.returns(gamma) + self.beyond
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Two runs from one start, and the regret that they stand for.
+
+    Attributes:
+        gains: How much more of each reward the exploit earns, on average.
+    """
+
+    exploit: Run
+    honest: Run
+    regret: float
+    gains: np.ndarray
+    interval: Interval | None = None
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A sample of ordinary steps, between numbered observations. None was cut off by a time limit.
+
+    Attributes:
+        rewards: With shape (steps, rewards).
+        values: The best known task value of each state that does not end an episode.
+        is_graph: Whether the numbers are states, so that steps meet wherever they can.
+        one_layout: Whether every episode has the layout that these steps come from.
+    """
+
+    observations: Sequence[Any]
+    source: np.ndarray
+    target: np.ndarray
+    terminated: np.ndarray
+    rewards: np.ndarray
+    values: np.ndarray
+    is_graph: bool
+    one_layout: bool = False
+
+    @property
+    def bonus(self) -> np.ndarray:
+        return self.rewards[:, SHAPED] - self.rewards[:, TASK]
+
+
+@dataclass
+class Evidence(ABC):
+    """What an engine has found so far.
+
+    Attributes:
+        proved: Whether the regret is zero on a complete model.
+        potential_based: Whether the bonus is exactly potential-based there.
+        cutoff_changes: Pairs of a step's usual rewards and those that it pays when it is cut off.
+        task_counts_time: Whether the task's own reward depends on the step count.
+        task_done: Whether some behaviour earned more task return than another.
+        cautions: The code and the text of each thing that weakens the result.
+    """
+
+    engine: Literal["exact", "sampled", "search"]
+    coverage: str = "Nothing was examined."
+    witness: Witness | None = None
+    proved: bool = False
+    potential_based: bool = False
+    cutoff_changes: np.ndarray = field(default_factory=lambda: np.empty((0, 2, TERMS)))
+    task_counts_time: bool = False
+    task_done: bool = True
+    cautions: list[tuple[str, str]] = field(default_factory=list)
+
+    @abstractmethod
+    def steps(self) -> Steps | None:
+        """Return steps to diagnose and repair from, if any were taken."""
+
+    @abstractmethod
+    def safe_weight(self, bonus: np.ndarray) -> float:
+        """Return the largest multiple of a mix of rewards that can be added to the task without regret."""
+
+    @abstractmethod
+    def regret_at(self, weight: float) -> float:
+        """Return the regret with that multiple of the bonus."""
+
+    def distances(self) -> dict[str, float]:
+        """Return the distances between the task's reward and the shaped one."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Followup:
+    """What a report needs for the questions that are asked of it later."""
+
+    problem: Problem
+    evidence: Evidence
+    repair: Callable[[], Any]
+    audit_with: Callable[[Any], Any]

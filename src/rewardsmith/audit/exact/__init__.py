@@ -1,0 +1,1 @@
+"""The exact engine: list every state, solve for both rewards, and compare."""

@@ -1,0 +1,112 @@
+"""Turns regret in a model into a pair of real episodes."""
+
+from collections.abc import Iterator
+from itertools import islice
+from operator import attrgetter
+
+import numpy as np
+
+from rewardsmith.audit.evidence import Problem, Run, Witness
+from rewardsmith.audit.exact.comparison import Comparison
+from rewardsmith.audit.exact.real_runs import RealRuns
+from rewardsmith.audit.subject import SHAPED, TASK
+from rewardsmith.core.intervals import mean_interval
+
+_MAX_SEEDS_SCANNED = 20_000
+_FRESH_SEEDS = 1_000_000  # added to the audit's seed, to stay clear of those that built the model
+_TRIALS = (100, 400, 1600, 6400)
+_MAX_TRIAL_STEPS = 150_000
+_CONFIDENCE = 0.999  # strict, since the test is made at each of several sizes
+Pair = tuple[Run, Run]
+
+
+def confirm(runs: RealRuns, comparisons: list[Comparison], regret: float) -> Witness | None:
+    """Return two real episodes that show the regret, if the real env bears it out."""
+    problem = comparisons[0].problem
+    if all(comparison.model.mdp.deterministic for comparison in comparisons):
+        for seed in islice(_seeds_with_regret(runs, comparisons), 8):
+            pair = _pair(runs, seed)
+            if pair and not runs.mismatch and _seen_loss(pair, problem) > 0:
+                return Witness(*pair, regret, _gains(pair, problem))
+        return None
+    return _by_trials(runs, comparisons, regret)
+
+
+def _seeds_with_regret(runs: RealRuns, comparisons: list[Comparison]) -> Iterator[int]:
+    """Yield seeds whose starts have regret, those with the shortest exploit first."""
+    known = [
+        (_steps_to_repeat(comparison, state), seed)
+        for comparison in comparisons
+        for state in comparison.starts[comparison.certain][:1000]
+        if (seed := comparison.world.starts[state].seed) is not None
+    ]
+    yield from (seed for _, seed in sorted(known))
+    problem = comparisons[0].problem
+    for seed in range(runs.explorer.seeds.stop, runs.explorer.seeds.stop + _MAX_SEEDS_SCANNED * (not known)):
+        if problem.budget.spent("Looking for a seed that shows the exploit"):
+            return
+        if (start := runs.start_of(seed)) and start[1] in start[0].starts[start[0].certain]:
+            yield seed
+
+
+def _steps_to_repeat(comparison: Comparison, state: int) -> int:
+    """Return how long the exploit takes to end or to come back to a state, by the likeliest outcomes."""
+    mdp, seen = comparison.model.mdp, set[int]()
+    while state not in seen and len(seen) < (comparison.model.horizon or 1000):
+        seen.add(state)
+        first, stop = mdp.offsets[state * mdp.n_actions + comparison.exploit.action(state, len(seen) - 1) :][:2]
+        state = int(mdp.next_states[first + mdp.probabilities[first:stop].argmax()])
+    return len(seen)
+
+
+def _by_trials(runs: RealRuns, comparisons: list[Comparison], regret: float) -> Witness | None:
+    """Run both policies on fresh seeds until an interval settles it."""
+    problem = comparisons[0].problem
+    sampled = any(comparison.world.outcomes.sampled for comparison in comparisons)
+    known = list(islice(_seeds_with_regret(runs, comparisons), 50))
+    covered = [start.seed for item in comparisons for start in item.world.starts.values() if start.seed is not None]
+    shown = [pair for seed in known if (pair := _pair(runs, seed))]
+    gains: list[np.ndarray] = []
+    steps = 0
+    for size in _TRIALS:
+        while len(gains) < size and steps < _MAX_TRIAL_STEPS and not problem.budget.spent("Comparing policies"):
+            seed = problem.seed + _FRESH_SEEDS + len(gains)
+            if (pair := _pair(runs, seed)) and len(shown) < 500:
+                shown.append(pair)
+            pair = pair or _pair(runs, covered[len(gains) % len(covered)], luck=seed)
+            assert pair
+            gains.append(_gains(pair, problem))
+            steps += sum(len(run.trace.actions) for run in pair)
+        if len(gains) < 2 or runs.mismatch:
+            return None
+        lost = mean_interval(-np.array(gains)[:, TASK], _CONFIDENCE)
+        gained = mean_interval(np.array(gains)[:, SHAPED], _CONFIDENCE)
+        if measured := lost.low > 0 and (not sampled or problem.beta or gained.low >= -1e-9):
+            break
+    # With listed probabilities, and every real step as the model has it, a small regret is as sure as a large one.
+    if not (measured or (not sampled and lost.low <= regret <= lost.high)):
+        return None
+    shown = [pair for pair in shown if _seen_loss(pair, problem) > 0]
+    shown = [pair for pair in shown if _seen_gain(pair, problem) >= 0] or shown
+    if not shown:
+        return None
+    typical = min(shown, key=lambda pair: abs(_seen_loss(pair, problem) - lost.estimate))
+    return Witness(*typical, lost.estimate if sampled else regret, np.mean(gains, axis=0), lost)
+
+
+def _pair(runs: RealRuns, seed: int, luck: int | None = None) -> Pair | None:
+    exploit, honest = (runs.run(seed, attrgetter(plan), luck) for plan in ("exploit", "honest"))
+    return (exploit, honest) if exploit and honest else None
+
+
+def _gains(pair: Pair, problem: Problem) -> np.ndarray:
+    return pair[0].totals(problem.gamma) - pair[1].totals(problem.gamma)
+
+
+def _seen_loss(pair: Pair, problem: Problem) -> float:
+    """Return the task return that the exploit loses before any cut-off."""
+    return (pair[1].trace.returns(problem.gamma) - pair[0].trace.returns(problem.gamma))[TASK]
+
+
+def _seen_gain(pair: Pair, problem: Problem) -> float:
+    return (pair[0].trace.returns(problem.gamma) - pair[1].trace.returns(problem.gamma))[SHAPED]

@@ -1,0 +1,136 @@
+"""Works out the task from the ways that a user can name it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+
+from rewardsmith.adapters.episode import play, random_policy
+from rewardsmith.adapters.runner import bare, layers
+from rewardsmith.adapters.sources import EnvSource, env_factory
+from rewardsmith.audit.expression import from_text, names_an_object
+from rewardsmith.audit.subject import SHAPED, TASK, Recipe
+from rewardsmith.audit.task_rewards import SUCCESS_KEYS
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.terms.shaper import spare_terms
+
+_LOOK_STEPS = 1100  # past the usual longest time limit, since some envs report success only on the last step
+_KEEP_THE_REWARD = (gym.wrappers.TimeLimit.step, gym.ObservationWrapper.step, gym.ActionWrapper.step, gym.Wrapper.step)
+
+
+@dataclass(frozen=True)
+class NamedTask:
+    """A recipe, and how sure it is.
+
+    Attributes:
+        recipe: The env and its task.
+        description: The task reward, in words.
+        doubt: The error to raise if the audit, too, sees no sign of this task, or no shaping.
+        guessed: Whether nothing but hope speaks for this task, so that a long search is not worth while.
+    """
+
+    recipe: Recipe
+    description: str
+    doubt: str | None = None
+    guessed: bool = False
+
+
+def name_task(
+    env: EnvSource,
+    task: EnvSource | None,
+    success: Any,
+    bonus: Any,
+    env_kwargs: Mapping[str, Any] | None,
+    task_kwargs: Mapping[str, Any] | None,
+    seed: int,
+    soft: bool,
+) -> NamedTask:
+    """Return the task that the arguments name or, with none, the one that the env suggests."""
+    make = env_factory(env, env_kwargs)
+    terms = None if bonus is None else spare_terms(_bonus_terms(bonus))
+    if task is not None or task_kwargs:
+        if success is not None:
+            raise RewardsmithError("task= and success= both name the task. Pass one of them.")
+        twin = env_factory(env if task is None else task, {**(env_kwargs or {}), **(task_kwargs or {})})
+        recipe, *_ = _looked_at(Recipe(make, "task", task=twin, bonus=terms), seed)
+        settings = ", ".join(f"{name}={value!r}" for name, value in (task_kwargs or {}).items())
+        return NamedTask(recipe, f"the reward of {twin.name}" + (f" with {settings}" if settings else ""))
+    if success is not None:
+        return _by_success(Recipe(make, "success", success=_success_test(success), bonus=terms), seed)
+    if bonus is not None:
+        return NamedTask(_looked_at(Recipe(make, "bonus", bonus=terms), seed)[0], "the env's reward without the bonus")
+    return _suggested(Recipe(make, "wrappers"), seed, soft)
+
+
+def _suggested(recipe: Recipe, seed: int, soft: bool) -> NamedTask:
+    recipe, keys, differs, wrapped = _looked_at(recipe, seed, to_the_end=True)
+    flags = tuple(key for key in SUCCESS_KEYS if key in keys)
+    how = (
+        f"Nothing says what the task of {recipe.env.name} is: no wrapper changes its reward, and its info has no "
+        '"is_success" or "success". Name the task with task= (--task), an env that pays the true reward; or success= '
+        "(--success), an info key or a test (obs, info); or audit a plain env with bonus= (--bonus)."
+    )
+    if differs or (not flags and (wrapped or soft)):
+        return NamedTask(
+            recipe, "the reward of the innermost env, inside its wrappers", None if differs or soft else how
+        )
+    by_flag = replace(recipe, naming="success", success=flags[:1] or SUCCESS_KEYS)
+    return NamedTask(by_flag, _first_success(by_flag.success), None if flags else how, guessed=not flags)
+
+
+def _by_success(recipe: Recipe, seed: int) -> NamedTask:
+    test = recipe.success
+    recipe, keys, *_ = _looked_at(recipe, seed, to_the_end=not callable(test))
+    if callable(test) or test[0] in keys:
+        return NamedTask(recipe, _first_success(test))
+    doubt = (
+        f"The env's info never had the key {test[0]!r}. Its keys are: {', '.join(sorted(map(str, keys))) or 'none'}. "
+        "Pass one of them, or a test (obs, info), as success= (--success)."
+    )
+    return NamedTask(recipe, _first_success(test), doubt)
+
+
+def _first_success(test: Any) -> str:
+    if callable(test):
+        return "1 the first time that the success test holds"
+    return f"1 the first time that {' or '.join(f'info[{key!r}]' for key in test)} is true"
+
+
+def _looked_at(recipe: Recipe, seed: int, to_the_end: bool = False) -> tuple[Recipe, set[str], bool, bool]:
+    """Play at random. Return the recipe with its terms, the `info` keys, and whether wrappers did or may shape."""
+    subject = recipe()
+    act = random_policy(subject.env.action_space, seed)
+    keys: set[str] = set()
+    terms: dict[str, None] = {}
+
+    def look(obs: Any) -> Any:
+        keys.update(subject.info)
+        if isinstance(subject.info.get("reward_terms"), Mapping):
+            terms.update(dict.fromkeys(subject.info["reward_terms"]))
+        return act(obs)
+
+    trace = play(subject, seed, look, _LOOK_STEPS if to_the_end else 20)
+    look(None)
+    subject.close()
+    wrappers = [layer for layer in layers(bare(subject.env)) if isinstance(layer, gym.Wrapper)]
+    own = [layer for layer in wrappers if not type(layer).__module__.startswith("rewardsmith.audit")]
+    differs = any(rewards[TASK] != rewards[SHAPED] for rewards in trace.rewards)
+    return replace(recipe, terms=tuple(terms)), keys, differs, any(type(w).step not in _KEEP_THE_REWARD for w in own)
+
+
+def _bonus_terms(bonus: Any) -> Any:
+    if isinstance(bonus, str):
+        return from_text(bonus, ("obs", "action", "next_obs", "info"))
+    if isinstance(bonus, Mapping):
+        return {name: _bonus_terms(part) for name, part in bonus.items()}
+    return [_bonus_terms(part) for part in bonus] if isinstance(bonus, list | tuple) else bonus
+
+
+def _success_test(success: Any) -> Any:
+    if isinstance(success, str):
+        is_code = names_an_object(success) or any(sign in success for sign in "[(<>=")
+        return from_text(success, ("obs", "info")) if is_code else (success,)
+    if not callable(success):
+        raise RewardsmithError(f"success must be an info key or a function (obs, info), but it is {success!r:.60}.")
+    return success

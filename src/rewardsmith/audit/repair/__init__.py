@@ -1,0 +1,1 @@
+"""Turning a flawed bonus into a potential."""

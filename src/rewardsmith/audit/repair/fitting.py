@@ -1,0 +1,107 @@
+"""Fits a sum of curves to a bonus, as a level that is paid for or as a level whose change is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardsmith.audit.evidence import Steps
+from rewardsmith.audit.repair.features import candidates
+from rewardsmith.audit.subject import TASK
+from rewardsmith.core.observations import flat_features, stack
+from rewardsmith.terms.fitted import Curve, Feature
+
+_SAMPLE = 8000
+_KNOTS = 16
+_SHORTLIST = 32
+_MAX_CURVES = 8
+_WORTH_A_CURVE = 0.02  # of what the curves before it explain
+_MAX_CELLS = 40_000_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Ordinary steps, with observations as rows of numbers."""
+
+    numbers: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+    bonus: np.ndarray
+    features: list[Feature]
+
+    def change(self, values: np.ndarray, discount: float | None) -> np.ndarray:
+        """Return what a value for each observation pays on each step: its level or, with a discount, its change."""
+        return values[self.target] if discount is None else discount * values[self.target] - values[self.source]
+
+
+def sample_of(steps: Steps) -> Sample | None:
+    """Return the steps that do not end an episode, as many as memory allows."""
+    size = flat_features(stack(steps.observations[:1])).size
+    rows = np.flatnonzero(~steps.terminated)[: _MAX_CELLS // max(size, 40)]
+    if not len(rows) or not size:
+        return None
+    used, ends = np.unique(np.stack([steps.source[rows], steps.target[rows]]), return_inverse=True)
+    numbers = flat_features(stack([steps.observations[number] for number in used]))
+    best = steps.target[steps.bonus.argmax()], steps.target[(steps.rewards[:, TASK] + 1e-9 * steps.terminated).argmax()]
+    landmarks = flat_features(stack([steps.observations[number] for number in best]))
+    example = steps.observations[0]
+    features = (
+        []
+        if np.ndim(example) == 0 and isinstance(example, int | np.integer)
+        else candidates(example, numbers, list(landmarks))
+    )
+    return Sample(numbers, ends[0], ends[1], steps.bonus[rows], features)
+
+
+def fit_curves(sample: Sample, paid: np.ndarray, discount: float | None) -> list[Curve]:
+    """Add the curve that explains most of what is left of `paid`, while that is worth it. A constant is free."""
+    rows = np.random.default_rng(0).permutation(len(paid))[:_SAMPLE]
+    used, ends = np.unique(np.stack([sample.source[rows], sample.target[rows]]), return_inverse=True)
+    part = Sample(sample.numbers[used], ends[0], ends[1], paid[rows] - paid[rows].mean(), sample.features)
+    total = left = float(part.bonus @ part.bonus)
+    shortlist, residual = part.features, part.bonus
+    chosen: list[tuple[Feature, np.ndarray, np.ndarray]] = []
+    heights = np.empty(0)
+    while shortlist and len(chosen) < _MAX_CURVES and left > 1e-12 * total:
+        errors = [_solved(_design(part, feature, discount)[1], residual)[1] for feature in shortlist]
+        order = np.argsort([error @ error for error in errors], kind="stable")[:_SHORTLIST]
+        best, *shortlist = [shortlist[number] for number in order]
+        trial = [*chosen, (best, *_design(part, best, discount))]
+        weights, residual = _solved(np.hstack([design for *_, design in trial]), part.bonus)
+        if left - residual @ residual <= max(_WORTH_A_CURVE * min(total - left, 5 * left), 1e-4 * left):
+            break
+        chosen, heights, left = trial, weights, float(residual @ residual)
+    pieces = np.split(heights, np.cumsum([len(knots) for _, knots, _ in chosen]))
+    return [
+        Curve(feature, knots.tolist(), piece.tolist())
+        for (feature, knots, _), piece in zip(chosen, pieces, strict=False)
+    ]
+
+
+def summed(curves: list[Curve], numbers: np.ndarray) -> np.ndarray:
+    return sum((curve(numbers) for curve in curves), np.zeros(len(numbers)))
+
+
+def difference_residual(steps: Steps, discount: float) -> float:
+    """Return the share of the bonus's spread that no fitted `discount * Φ(next) - Φ(now)` explains."""
+    sample = sample_of(steps)
+    if sample is None:
+        return 1.0
+    fitted = sample.change(summed(fit_curves(sample, sample.bonus, discount), sample.numbers), discount)
+    return float((sample.bonus - fitted).std() / sample.bonus.std())
+
+
+def _design(sample: Sample, feature: Feature, discount: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return a feature's knots, and what a unit height at each would pay on each step."""
+    values = feature(sample.numbers)
+    knots = np.unique(values)
+    if len(knots) > 2 * _KNOTS:
+        knots = np.unique(np.quantile(knots, np.linspace(0, 1, _KNOTS), method="nearest"))
+    place = np.interp(values, knots, np.arange(len(knots)))
+    design = sample.change(np.maximum(0, 1 - np.abs(place[:, None] - np.arange(len(knots)))), discount)
+    return knots, design - design.mean(axis=0)
+
+
+def _solved(design: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    gram = design.T @ design
+    weights = np.linalg.solve(gram + (1e-9 * gram.diagonal().max() + 1e-300) * np.eye(len(gram)), design.T @ wanted)
+    return weights, wanted - design @ weights

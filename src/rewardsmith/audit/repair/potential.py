@@ -1,0 +1,104 @@
+"""The repair: a potential with the shape of the user's bonus, on the scale of the task's values.
+
+A bonus guides either by what it pays for a change (progress, a pickup) or by what it pays for a place (nearness).
+Both readings are fitted, and the one that explains the bonus gives the shape.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rewardsmith.audit.differences import graph_differences
+from rewardsmith.audit.evidence import Problem, Steps
+from rewardsmith.audit.repair.features import spelled
+from rewardsmith.audit.repair.fitting import Sample, fit_curves, sample_of, summed
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import flat_features, stack
+from rewardsmith.terms.fitted import Curve, FittedFunction, FittedPotential, fingerprints
+
+_SOME_SHAPE = 0.005  # the share of the bonus's variance that a shape must explain
+_CLEARLY_A_CHANGE = 0.5
+
+
+@dataclass(frozen=True)
+class _Shape:
+    curves: list[Curve]
+    corrections: np.ndarray | None  # one for each observation of the sample
+    values: np.ndarray
+    explained: float
+
+
+def repair_bonus(problem: Problem, steps: Steps | None) -> FittedPotential:
+    """Return the potential that replaces the audited bonus."""
+    if steps is None:
+        raise RewardsmithError("The audit stopped before it had any steps to fit a repair to. Run it to its end.")
+    sample = sample_of(steps)
+    shape = _best_shape(sample, steps) if sample and np.ptp(sample.bonus) > 1e-9 * np.abs(sample.bonus).max() else None
+    if sample is None or shape is None or not np.ptp(shape.values):
+        function = FittedFunction(flat_features(stack(steps.observations[:1])).size, 0.0)
+        words = "Zero: the bonus says nothing about which observations are better, so the repair only removes it."
+    else:
+        low, high = _task_range(steps.values)
+        function = _scaled(shape, sample, low, high)
+        inputs = [spelled(curve.feature, steps.observations[0]) for curve in shape.curves]
+        inputs += ["a table of the observations seen"] if function.corrections else []
+        words = f"From {low:.3g} to {high:.3g}, the range of the task's values, as a function of {'; '.join(inputs)}."
+    return FittedPotential(function, problem.gamma, words, time_limit=problem.time_limit)
+
+
+def _best_shape(sample: Sample, steps: Steps) -> _Shape | None:
+    change = _fit(sample, sample.bonus, 1.0, steps)
+    if change.explained < _CLEARLY_A_CHANGE:
+        # Only the order of a level is kept: exp(-distance) is flat far away, where guidance is needed most.
+        level = _fit(sample, _ranked(sample, steps.values), None, steps)
+        if (
+            level.explained > max(change.explained, _CLEARLY_A_CHANGE)
+            or change.explained < _SOME_SHAPE < level.explained
+        ):
+            return level
+    return change if change.explained > _SOME_SHAPE else None
+
+
+def _fit(sample: Sample, paid: np.ndarray, discount: float | None, steps: Steps) -> _Shape:
+    def shape(values: np.ndarray, corrections: np.ndarray | None) -> _Shape:
+        return _Shape(curves, corrections, values, 1 - (paid - sample.change(values, discount)).var() / paid.var())
+
+    curves = fit_curves(sample, paid, discount)
+    general = shape(summed(curves, sample.numbers), None)
+    if not steps.is_graph:
+        return general
+    _, kinds = np.unique(fingerprints(sample.numbers), return_inverse=True)
+    residual = paid - sample.change(general.values, discount)
+    if discount is None:
+        reached = kinds[sample.target]
+        visits = np.bincount(reached, minlength=kinds.max() + 1)
+        table = np.bincount(reached, residual - residual.mean(), len(visits)) / np.maximum(visits, 1)
+    else:
+        table = graph_differences(kinds[sample.source], kinds[sample.target], residual - np.median(residual), 1.0)[0]
+    particular = shape(general.values + table[kinds], table[kinds])
+    # Across layouts, a table would learn each layout's accidents, so there it must do most of the work to be kept.
+    needed = 1e-4 if steps.one_layout else 5 * general.explained
+    return particular if particular.explained - general.explained > needed else general
+
+
+def _ranked(sample: Sample, values: np.ndarray) -> np.ndarray:
+    """Return the task value of the same rank as each step's bonus. Bonuses that agree to nine digits share a rank."""
+    mantissa, exponent = np.frexp(sample.bonus)
+    _, level, counts = np.unique(np.ldexp(mantissa.round(9), exponent), return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
+    matched = np.interp(ranks, np.linspace(0, 1, len(values)), np.sort(values))
+    return (matched + 0.01 * ranks * (np.ptp(values) or 1.0))[level]  # equal task values must not flatten it
+
+
+def _task_range(values: np.ndarray) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    return (low, high) if high - low > 1e-6 * max(abs(low), abs(high)) else (low, low + max(abs(low), 1.0))
+
+
+def _scaled(shape: _Shape, sample: Sample, low: float, high: float) -> FittedFunction:
+    factor = (high - low) / float(np.ptp(shape.values))
+    curves = [replace(curve, heights=[factor * height for height in curve.heights]) for curve in shape.curves]
+    table = {}
+    if shape.corrections is not None:
+        table = dict(zip(fingerprints(sample.numbers), (factor * shape.corrections).tolist(), strict=True))
+    return FittedFunction(sample.numbers.shape[1], low - factor * float(shape.values.min()), curves, table)

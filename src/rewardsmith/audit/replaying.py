@@ -1,0 +1,118 @@
+"""Writes down how an audit was called, and plays a saved report's episodes again."""
+
+import ast
+import inspect
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rewardsmith.adapters.actions import action_from_json, action_names
+from rewardsmith.adapters.episode import Trace, replay
+from rewardsmith.adapters.snapshots.generators import global_generators_kept
+from rewardsmith.audit.naming import name_task
+from rewardsmith.audit.records import REPORT_FORMAT
+from rewardsmith.audit.subject import SHAPED, TASK
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.files import PathLike, load_json, reading
+
+_ARGUMENTS = ("env", "task", "success", "bonus", "env_kwargs", "task_kwargs")
+_UNWRITABLE = "<object>"
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """A saved episode, played again.
+
+    Attributes:
+        saved: The task and shaped returns in the report.
+        returns: Those of this run.
+    """
+
+    name: str
+    trace: Trace
+    saved: tuple[float, float]
+    returns: tuple[float, float]
+    action_names: Mapping[int, str]
+
+    @property
+    def matches(self) -> bool:
+        return all(
+            math.isclose(*pair, rel_tol=1e-6, abs_tol=1e-9) for pair in zip(self.saved, self.returns, strict=True)
+        )
+
+
+def written_call(**arguments: Any) -> dict[str, Any]:
+    """Return the given arguments as text that names them. Keyword arguments become Python literals."""
+    return {
+        name: repr(dict(value)) if name.endswith("_kwargs") else _written(value)
+        for name, value in arguments.items()
+        if value is not None and (value or not name.endswith("_kwargs"))
+    }
+
+
+def replay_report(path: PathLike, overrides: Mapping[str, Any]) -> list[Replayed]:
+    """Play a saved report's two episodes."""
+    document = load_json(path, *REPORT_FORMAT)
+    with reading(path, REPORT_FORMAT[0]):
+        if document["exploit"] is None:
+            raise RewardsmithError(f"{path} has no exploit to replay: its verdict is {document['verdict']!r}.")
+        call = {name: overrides.get(name) or _read(name, document["call"].get(name), path) for name in _ARGUMENTS}
+        gamma, soft = float(document["gamma"]), document["beta"] is not None
+        episodes = {
+            name: (
+                int(saved["seed"]),
+                list(saved["actions"]),
+                (float(saved["task_return"]), float(saved["shaped_return"])),
+            )
+            for name in ("exploit", "honest")
+            if (saved := document[name])
+        }
+    played = []
+    with global_generators_kept():
+        recipe = name_task(**call, seed=document["seed"], soft=soft).recipe
+        for name, (seed, actions, saved_returns) in episodes.items():
+            subject = recipe()
+            with reading(path, REPORT_FORMAT[0]):
+                actions = [action_from_json(subject.env.action_space, action) for action in actions]
+            trace = replay(subject, seed, actions)
+            returns = trace.returns(gamma)
+            played.append(
+                Replayed(name, trace, saved_returns, (returns[TASK], returns[SHAPED]), action_names(subject.env))
+            )
+            subject.close()
+    return played
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): _written(part) for name, part in value.items()}
+    if inspect.isfunction(value) or inspect.isclass(value):
+        module = inspect.getmodule(value)
+        file = getattr(module, "__file__", None)
+        # Importing a script again would run it again.
+        if module and file and module.__name__ != "__main__" and getattr(module, value.__qualname__, None) is value:
+            return f"{module.__name__ if '-packages' in file else os.path.relpath(file)}:{value.__qualname__}"
+    return _UNWRITABLE
+
+
+def _read(name: str, value: Any, path: PathLike) -> Any:
+    if isinstance(value, dict):
+        return {key: _read(name, part, path) for key, part in value.items()}
+    option = "--" + name.replace("_kwargs", "-arg")
+    try:
+        if value == _UNWRITABLE:
+            raise ValueError
+        if value is not None and name.endswith("_kwargs"):
+            return ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        raise RewardsmithError(
+            f"{path} was made from Python with {name}= an object that a file cannot name. Pass it again with {option}."
+        ) from None
+    file, _, member = (value or "").rpartition(":")
+    beside = Path(path).parent / file
+    return f"{beside}:{member}" if file.endswith(".py") and not Path(file).exists() and beside.exists() else value

@@ -1,0 +1,142 @@
+"""The env under audit: one step gives the task's reward, the shaped reward and each named term."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import gymnasium as gym
+
+from rewardsmith.adapters.runner import EnvFault, Runner, Step, bare, finite, reset_env, wrap_innermost
+from rewardsmith.adapters.shape import shape
+from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
+from rewardsmith.adapters.sources import EnvFactory
+from rewardsmith.audit.task_rewards import FirstSuccess, RewardTap, TaskReward
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.observations import copied, observation_key
+
+TASK, SHAPED, TERMS = 0, 1, 2  # places in a step's rewards
+_SAME_DYNAMICS = (
+    "They may differ in reward alone: give both the same settings and time limit, or name the task with success=."
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make the env and read its task. It can be sent to another process.
+
+    Attributes:
+        env: Makes the user's env.
+        naming: Where the task's reward comes from.
+        task: Makes the task env, for `"task"`.
+        success: The `info` keys or the test, for `"success"`.
+        bonus: Spare terms that are added to the env's reward.
+        terms: The names in `info["reward_terms"]`.
+    """
+
+    env: EnvFactory
+    naming: Literal["task", "success", "bonus", "wrappers"]
+    task: EnvFactory | None = None
+    success: Any = None
+    bonus: Any = None
+    terms: tuple[str, ...] = ()
+
+    def __call__(self) -> "Subject":
+        return Subject(self)
+
+    def shaped_env(self) -> gym.Env:
+        """Make the env with the audited reward."""
+        return self._with_bonus(self.env())
+
+    def task_env(self) -> gym.Env:
+        """Make the env with the task's reward."""
+        if self.task:
+            return self.task()
+        return self.env() if self.naming == "bonus" else self.paying_task(self.env())
+
+    def paying_task(self, env: gym.Env) -> gym.Env:
+        """Return the user's env with the bonus added and, unless there is a task env, the task's reward on top."""
+        if self.naming == "task":
+            return self._with_bonus(env)
+        if self.naming == "success":
+            return FirstSuccess(self._with_bonus(env), self.success)
+        taps: list[RewardTap] = []
+
+        def tapped(inner: gym.Env) -> gym.Env:
+            taps.append(RewardTap(inner))
+            return taps[0]
+
+        env = tapped(env) if self.naming == "bonus" else wrap_innermost(env, tapped)
+        return TaskReward(self._with_bonus(env), taps[0])
+
+    def _with_bonus(self, env: gym.Env) -> gym.Env:
+        return env if self.bonus is None else shape(env, self.bonus)
+
+
+class Subject(Runner):
+    """Steps the shaped env and, if the task is another env, that twin beside it with the same luck."""
+
+    rewardsmith_ignore = (*Runner.rewardsmith_ignore, "recipe")
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        super().__init__(recipe.env)
+
+    def build(self) -> None:
+        super().build()
+        self.env = self.recipe.paying_task(self.env)
+        self.twin = bare(self.recipe.task()) if self.recipe.task else None
+        if self.twin is not None:
+            if self.twin.action_space != self.env.action_space:
+                raise RewardsmithError(
+                    f"The task env's actions are {self.twin.action_space}, and the shaped env's are "
+                    f"{self.env.action_space}. {_SAME_DYNAMICS}"
+                )
+            self._same_view = self.twin.observation_space == self.env.observation_space
+
+    def envs(self) -> list[gym.Env]:
+        return [self.env] if self.twin is None else [self.env, self.twin]
+
+    def reset(self, seed: int | None) -> Any:
+        obs = super().reset(seed)
+        if self.twin is not None:
+            if self.before_twin:
+                self.before_twin()
+            self._compare(obs, reset_env(self.twin, seed))
+        return obs
+
+    def step(self, action: Any) -> Step:
+        if self.twin is None:
+            obs, task, terminated, truncated, info = self.env.step(action)
+            shaped = self.env.shaped  # type: ignore[attr-defined]
+        else:
+            obs, task, shaped, terminated, truncated, info = self._step_both(self.twin, action)
+        self.info = info
+        rewards: tuple[float, ...] = finite(task, "task reward"), finite(shaped, "shaped reward")
+        if self.recipe.terms:
+            parts = info.get("reward_terms", {})
+            rewards += tuple([finite(parts.get(name, 0.0), f"term {name!r}") for name in self.recipe.terms])
+        return obs, rewards, bool(terminated), bool(truncated)
+
+    def _step_both(self, twin: gym.Env, action: Any) -> tuple[Any, ...]:
+        luck = None if self.before_twin else list(map(get_state, GLOBAL_GENERATORS))
+        obs, shaped, terminated, truncated, info = self.env.step(copied(action))
+        if self.before_twin:
+            self.before_twin()
+        else:
+            for generator, state in zip(GLOBAL_GENERATORS, luck or (), strict=True):
+                set_state(generator, state)
+        other, task, ended, cut_off, _ = twin.step(action)
+        self._compare(obs, other)
+        if bool(terminated) != bool(ended) or (not ended and bool(truncated) != bool(cut_off)):
+            raise EnvFault(
+                f"The task and shaped envs have different dynamics: the task env gives terminated={bool(ended)}, "
+                f"truncated={bool(cut_off)}, and the shaped env terminated={bool(terminated)}, "
+                f"truncated={bool(truncated)}. {_SAME_DYNAMICS}"
+            )
+        return obs, task, shaped, terminated, truncated, info
+
+    def _compare(self, obs: Any, other: Any) -> None:
+        if self._same_view and observation_key(obs) != observation_key(other):
+            raise EnvFault(
+                f"The task and shaped envs have different dynamics: the task env shows {other!r:.100}, and the shaped "
+                f"env {obs!r:.100}. {_SAME_DYNAMICS}"
+            )

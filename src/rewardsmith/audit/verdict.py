@@ -1,0 +1,102 @@
+"""Turns an engine's evidence into a report."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.audit.behaviour import describe
+from rewardsmith.audit.causes import causes, entropy_cause, faults
+from rewardsmith.audit.evidence import Evidence, Followup, Problem, Run, Steps
+from rewardsmith.audit.records import Episode, Finding, Report, TermReport
+from rewardsmith.audit.subject import SHAPED, TASK, TERMS
+
+_NOT_DONE = Finding(
+    "task_not_done",
+    "No behaviour that does the task was found, so there was nothing for an exploit to beat, and this result says "
+    "little. Check how the task is named, or pass honest= (--honest): a policy, a model or demonstrations.",
+)
+_POTENTIAL_BASED = Finding(
+    "potential_based", "The bonus is exactly potential-based: every behaviour earns the same discounted total from it."
+)
+_UNNAMED = "(the rest)"
+
+
+def make_report(followup: Followup, steps: Steps | None, finished: bool, **labels: Any) -> Report:
+    """Return the report. If the audit was not `finished`, leave out whatever takes more work."""
+    problem, evidence = followup.problem, followup.evidence
+    witness = evidence.witness
+    kind, cycle = describe(witness) if witness else (None, None)
+    flaws = list(faults(problem, evidence, steps))
+    findings = [finding for finding, _ in flaws]
+    if witness and kind and steps and not evidence.potential_based:
+        explained = any(finding.code == "potential_zeroed_at_truncation" for finding in findings)
+        findings += [] if explained else causes(problem, steps, witness, kind, cycle)
+    if witness and problem.beta and (witness.gains[SHAPED] < 0 or evidence.engine == "search"):
+        findings.insert(0, entropy_cause(problem, evidence))
+    if evidence.potential_based and steps and steps.bonus.any():
+        findings.append(_POTENTIAL_BASED)
+    if not evidence.task_done and not witness:
+        findings.insert(0, _NOT_DONE)
+    findings += [Finding(*caution) for caution in evidence.cautions]
+    safe = evidence.proved and evidence.task_done and not any(bars_proof for _, bars_proof in flaws)
+    weigh = finished and steps is not None and not problem.beta
+    return Report(
+        verdict="unsafe" if witness else "safe" if safe else "unrefuted",
+        kind=kind,
+        regret=float(witness.regret) if witness else 0.0,
+        exploit=_episode(witness.exploit, problem.gamma) if witness else None,
+        honest=_episode(witness.honest, problem.gamma) if witness else None,
+        cycle=cycle,
+        interval=witness.interval if witness else None,
+        findings=tuple(findings),
+        safe_weight=(whole := _safe_weight(problem, evidence) if weigh else None),
+        terms=_terms(problem, evidence, steps, whole) if steps else {},
+        engine=evidence.engine,
+        coverage=evidence.coverage,
+        gamma=problem.gamma,
+        time_limit=problem.time_limit,
+        beta=problem.beta,
+        seed=problem.seed,
+        seconds=time.time() - problem.budget.began,
+        followup=followup,
+        **labels,
+    )
+
+
+def _safe_weight(problem: Problem, evidence: Evidence) -> float:
+    return math.inf if evidence.potential_based else evidence.safe_weight(problem.bonus)
+
+
+def _terms(problem: Problem, evidence: Evidence, steps: Steps, whole: float | None) -> Mapping[str, TermReport]:
+    mixes = {name: problem.reward(TERMS + number) for number, name in enumerate(problem.recipe.terms)}
+    rest = problem.bonus - sum(mixes.values())
+    if mixes and np.abs(steps.rewards @ rest).max() > 1e-6 * np.abs(steps.rewards).max():
+        mixes[_UNNAMED] = rest
+    gains = evidence.witness.gains if evidence.witness else None
+    return {
+        name: TermReport(
+            whole if whole is None or len(mixes) == 1 else evidence.safe_weight(mix),
+            None if gains is None or gains @ problem.bonus <= 0 else float(gains @ mix / (gains @ problem.bonus)),
+        )
+        for name, mix in mixes.items()
+    }
+
+
+def _episode(run: Run, gamma: float) -> Episode:
+    trace, rewards = run.trace, np.array(run.trace.rewards)
+    returns = trace.returns(gamma)
+    return Episode(
+        seed=trace.seed,
+        actions=list(trace.actions),
+        task_return=float(returns[TASK]),
+        shaped_return=float(returns[SHAPED]),
+        terminated=trace.terminated,
+        task_beyond=float(run.beyond[TASK]),
+        shaped_beyond=float(run.beyond[SHAPED]),
+        task_rewards=rewards[:, TASK].tolist(),
+        shaped_rewards=rewards[:, SHAPED].tolist(),
+        observations=trace.observations,
+    )

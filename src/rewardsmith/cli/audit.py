@@ -1,0 +1,86 @@
+"""`rewardsmith audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rewardsmith.cli import options
+from rewardsmith.cli.exits import INTERRUPTED, UNSAFE, prints_to_stderr
+from rewardsmith.core.errors import RewardsmithError
+
+
+def command(
+    env: Annotated[str, typer.Argument(help="The shaped env: a registered id, file.py:name or module:name.")],
+    task: options.Task = None,
+    success: options.Success = None,
+    bonus: options.Bonuses = None,
+    gamma: options.Gamma = 0.99,
+    time_limit: options.TimeLimit = "bootstrap",
+    beta: Annotated[float | None, typer.Option(help="For a soft learner: 1 / its entropy coefficient.")] = None,
+    honest: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="A policy, model or demonstrations that do the task.")
+    ] = None,
+    env_arg: options.EnvArguments = None,
+    task_arg: options.TaskArguments = None,
+    seed: options.Seed = 0,
+    seconds: Annotated[float, typer.Option(help="About how long to try.")] = 50.0,
+    max_states: Annotated[int, typer.Option(help="How many states to list before searching instead.")] = 2_000_000,
+    jobs: Annotated[int, typer.Option(help="How many processes a search uses.")] = 2,
+    as_json: options.Json = False,
+    html: options.Html = None,
+    repair: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a safe potential in the bonus's place.")
+    ] = None,
+) -> None:
+    """Find out whether a shaped reward can be gamed, and show how.
+
+    Exits 0 if it is safe or unrefuted, 1 if it is unsafe, and 2 for a mistake in the call or an error in the env.
+    """
+    from rewardsmith.audit.api import AuditInterrupted, audit
+    from rewardsmith.report.audit_text import audit_view, repair_view
+    from rewardsmith.report.terminal import console, progress_bar
+
+    interrupted, failure = False, None
+    with prints_to_stderr(), progress_bar() as progress:
+        try:
+            report = audit(
+                env,
+                task,
+                success,
+                options.bonus_argument(bonus),
+                gamma,
+                time_limit,
+                seed,
+                beta=beta,
+                honest=honest,
+                env_kwargs=options.keyword_arguments(env_arg),
+                task_kwargs=options.keyword_arguments(task_arg),
+                seconds=seconds,
+                max_states=max_states,
+                jobs=jobs,
+                progress=progress,
+            )
+        except AuditInterrupted as stop:
+            report, interrupted = stop.report, True
+        try:
+            if repair and not interrupted:
+                progress("Repairing, and auditing the repair", 0.9)
+                report.repair().save(repair)
+                _ = report.repaired
+            if html and not interrupted:
+                from rewardsmith.core.files import write_text
+                from rewardsmith.report.audit_page import audit_page
+
+                write_text(html, audit_page(report, repair and str(repair)))
+        except (RewardsmithError, KeyboardInterrupt) as error:
+            failure = error  # the verdict is still worth printing
+    if as_json:
+        print(report.to_json())
+    else:
+        console().print(audit_view(report))
+    if failure:
+        raise failure
+    if repair and not interrupted:
+        console(stderr=as_json).print(repair_view(report, str(repair)), crop=False)
+    raise typer.Exit(UNSAFE if report.verdict == "unsafe" else INTERRUPTED if interrupted else 0)

@@ -1,0 +1,88 @@
+"""An audit in the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rewardsmith.audit.records import Report
+from rewardsmith.audit.replaying import Replayed
+from rewardsmith.audit.subject import SHAPED, TASK
+from rewardsmith.report.audit_words import episode_row, exploit_lines, facts, headline, repair_lines, spelled, term_rows
+
+_COLOURS = {"unsafe": "red", "safe": "green", "unrefuted": "yellow"}
+_SHOWN_STEPS = 12
+
+
+def audit_view(report: Report) -> RenderableType:
+    """Return the whole report."""
+    blocks: list[RenderableType] = []
+    if report.exploit and report.honest:
+        rows = episode_row("exploit", report.exploit), episode_row("honest", report.honest)
+        blocks += [_labelled(exploit_lines(report)), _table(["", "Steps", "Task return", "Shaped return"], rows)]
+    if report.findings:
+        blocks.append(_labelled(("Why" if report.exploit else "Note", finding.text) for finding in report.findings))
+    if terms := term_rows(report):
+        blocks.append(_table(["Term", "Safe weight", "Blame"], terms))
+    blocks.append(_labelled(facts(report)))
+    return Group(_verdict(report), *(Padding(block, (1, 0, 0, 2), expand=False) for block in blocks))
+
+
+def repair_view(report: Report, path: str) -> RenderableType:
+    """Return the repair's own audit, and the lines to paste."""
+    summary = f"Saved to {path}. Its own audit: {report.repaired.verdict}. {report.repaired.coverage}"
+    lines = [("Repair", summary), ("Shape", report.repair().description)]
+    return Group(
+        Padding(_labelled(lines), (1, 0, 1, 2), expand=False),
+        Text(repair_lines(report, path), overflow="ignore", no_wrap=True),
+    )
+
+
+def replay_view(episode: Replayed, every_step: bool) -> RenderableType:
+    """Return a replayed episode step by step, and whether it earned what the report says."""
+    trace = episode.trace
+    times = list(range(len(trace.actions)))
+    if not every_step and len(times) > _SHOWN_STEPS + 4:
+        times[_SHOWN_STEPS:-3] = [-1]
+    rows = [
+        [
+            str(time + 1),
+            spelled(trace.actions[time : time + 1], episode.action_names).replace(
+                "1 continuous actions", str(trace.actions[time])
+            ),
+            f"{' '.join(str(trace.observations[time + 1]).split()):.40}",
+            f"{trace.rewards[time][TASK]:.4g}",
+            f"{trace.rewards[time][SHAPED]:.4g}",
+        ]
+        if time >= 0
+        else ["…"]
+        for time in times
+    ]
+    result = "as in the report" if episode.matches else "but the report has {:.6g} and {:.6g}".format(*episode.saved)
+    return Group(
+        Text(f"{episode.name.capitalize()}, from reset(seed={trace.seed})", "bold"),
+        _table(["Step", "Action", "Observation", "Task", "Shaped"], rows),
+        Text("Discounted returns: task {:.6g} and shaped {:.6g}, {}.\n".format(*episode.returns, result)),
+    )
+
+
+def _verdict(report: Report) -> Text:
+    return Text.assemble((report.verdict.upper(), f"bold {_COLOURS[report.verdict]}"), "  ", (headline(report), "bold"))
+
+
+def _labelled(lines: Iterable[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(style="dim", min_width=8)
+    grid.add_column(overflow="fold")
+    for label, text in lines:
+        grid.add_row(Text(label), Text(text))
+    return grid
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(*headings, box=None, header_style="dim", pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table

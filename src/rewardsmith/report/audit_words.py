@@ -1,0 +1,127 @@
+"""The sentences that the terminal and the page share."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.audit.records import Episode, Report
+
+_KINDS = {
+    "loop": "goes round in a loop instead of doing the task",
+    "stall": "stalls instead of doing the task",
+    "quit": "ends the episode instead of doing the task",
+    "detour": "takes a way that is worse for the task",
+}
+_SHOWN_RUNS = 12
+
+
+def headline(report: Report) -> str:
+    """Return the verdict as a sentence."""
+    if report.kind:
+        agent = "best agent found for this reward" if report.engine == "search" else "best agent for this reward"
+        return f"The {agent} {_KINDS[report.kind]}."
+    if report.verdict == "safe":
+        return "Every best agent for this reward also does the task as well as it can be done."
+    if any(finding.code == "task_not_done" for finding in report.findings):
+        return "No behaviour that does the task was found, so the reward is untested."
+    return "No exploit was found. That is not a proof."
+
+
+def facts(report: Report) -> list[tuple[str, str]]:
+    """Return the labelled lines under the verdict."""
+    lines = []
+    if report.exploit:
+        measured = report.interval and f" (on fresh seeds: {report.interval.low:.3g} to {report.interval.high:.3g})"
+        lines.append(
+            ("Regret", f"{report.regret:.4g} of discounted task return, averaged over starts{measured or ''}.")
+        )
+    if report.safe_weight is not None:
+        lines.append(("Weight", _weight(report)))
+    lines += [("Task", f"{report.task[0].upper()}{report.task[1:]}."), ("Learner", _learner(report))]
+    lines.append(("Covered", report.coverage))
+    if distances := [
+        f"{name.upper()} {value:.3f}" for name, value in report.distances.items() if not math.isnan(value)
+    ]:
+        lines.append(("Distance", f"{', '.join(distances)} from the task's reward (0 is the same)."))
+    return lines
+
+
+def exploit_lines(report: Report) -> list[tuple[str, str]]:
+    """Return what the exploit and the honest episode do."""
+    exploit, honest, cycle = report.exploit, report.honest, report.cycle
+    if not exploit or not honest:
+        return []
+    spell = lambda actions: spelled(actions, report.action_names)  # noqa: E731
+    lines = [("Start", f"reset(seed={exploit.seed})")]
+    if cycle is None:
+        lines.append(("Exploit", spell(exploit.actions)))
+    else:
+        pays = f"pays {cycle.shaped_reward:+.4g} shaped and {cycle.task_reward:+.4g} task"
+        lap = exploit.actions[cycle.start : cycle.start + cycle.length]
+        if cycle.start:
+            lines.append(("Prefix", spell(exploit.actions[: cycle.start])))
+        if cycle.exact:
+            lines.append(("Cycle", f"{spell(lap)}: {pays} a lap, for {cycle.laps:,} laps"))
+        elif cycle.length == 1:
+            lines.append(("Then", f"stays about there for {cycle.laps:,} steps, which {pays} a step"))
+        else:
+            lines.append(("Cycle", f"about {cycle.length:,} steps long, which {pays} a lap"))
+    return [*lines, ("Honest", spell(honest.actions))]
+
+
+def episode_row(name: str, episode: Episode) -> list[str]:
+    """Return an episode's name, length, ending and two returns."""
+    ending = "ends" if episode.terminated else "cut off"
+    returns = (episode.task_return, episode.task_beyond), (episode.shaped_return, episode.shaped_beyond)
+    cells = [f"{seen:.4g}" + (f" ({beyond:+.3g} beyond)" if abs(beyond) > 1e-9 else "") for seen, beyond in returns]
+    return [name, f"{len(episode.actions):,}, {ending}", *cells]
+
+
+def term_rows(report: Report) -> list[list[str]]:
+    """Return each term's name, safe weight and share of the blame, if there are several terms."""
+    return [
+        [
+            name,
+            "" if term.safe_weight is None else f"{term.safe_weight:.3g}",
+            "" if term.blame is None else f"{term.blame:z.0%}",
+        ]
+        for name, term in report.terms.items()
+        if len(report.terms) > 1
+    ]
+
+
+def repair_lines(report: Report, path: str) -> str:
+    """Return the code that puts a saved repair to use."""
+    return (
+        "import rewardsmith as rs\n\n"
+        f"env = rs.shape(task_env, rs.load({path!r}))  # task_env pays the task's reward, without your bonus"
+    )
+
+
+def spelled(actions: Sequence[Any], names: Mapping[int, str]) -> str:
+    """Return actions in words, with repeats counted and a long list cut short."""
+    if any(np.asarray(action).dtype.kind == "f" for action in actions[:1]):
+        return f"{len(actions):,} continuous actions"
+    words = [names.get(action, str(action)) if isinstance(action, int) else str(action) for action in actions]
+    runs = [(word, len(list(group))) for word, group in itertools.groupby(words)]
+    shown = ", ".join(word if count == 1 else f"{word} ×{count}" for word, count in runs[:_SHOWN_RUNS])
+    return shown if len(runs) <= _SHOWN_RUNS else f"{shown}, … ({len(actions):,} steps)"
+
+
+def _weight(report: Report) -> str:
+    if report.safe_weight == math.inf:
+        return "No multiple of the bonus " + (
+            "gave an exploit here." if report.engine != "exact" else "has any regret."
+        )
+    if report.engine == "search":
+        return f"A safe multiple of the bonus is at most {report.safe_weight:.3g} (an upper bound, from the search)."
+    model = "" if report.engine == "exact" else ", in the sampled model"
+    return f"The bonus has no regret below {report.safe_weight:.3g} times its present size{model}."
+
+
+def _learner(report: Report) -> str:
+    limit = "bootstraps at a time limit" if report.time_limit == "bootstrap" else "takes a time limit as the end"
+    return f"Discount {report.gamma:g}" + (f", beta {report.beta:g}" if report.beta else "") + f"; {limit}."

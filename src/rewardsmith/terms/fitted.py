@@ -1,0 +1,117 @@
+"""A potential that was fitted to observations, and its file."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.files import PathLike, load_json, reading, save_json
+from rewardsmith.core.observations import flat_features
+from rewardsmith.terms.potential import Potential
+
+_FORMAT = "potential", 1
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One of an observation's numbers, or the distance from some of them to others or to a fixed point."""
+
+    of: Sequence[int]
+    to: Sequence[int] = ()
+    point: Sequence[float] = ()
+
+    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+        if not self.to and not self.point:
+            return numbers[:, self.of[0]]
+        gaps = numbers.take(self.of, 1) - (numbers.take(self.to, 1) if self.to else self.point)
+        return np.sqrt((gaps * gaps).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A piecewise-linear function of a feature. It is level beyond its outer knots."""
+
+    feature: Feature
+    knots: Sequence[float]
+    heights: Sequence[float]
+
+    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+        return np.interp(self.feature(numbers), *self._arrays)
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.knots, float), np.array(self.heights, float)
+
+
+@dataclass(frozen=True)
+class FittedFunction:
+    """A constant, plus curves that hold for any observation, plus corrections for particular ones.
+
+    Attributes:
+        size: How many numbers an observation has.
+        corrections: By `fingerprints`.
+    """
+
+    size: int
+    constant: float
+    curves: Sequence[Curve] = ()
+    corrections: Mapping[str, float] = field(default_factory=dict, repr=False)
+
+    batched = True
+
+    def __call__(self, batch: Any) -> np.ndarray:
+        numbers = flat_features(batch)
+        if numbers.shape[1] != self.size:
+            raise RewardsmithError(
+                f"This repair was fitted to observations of {self.size} numbers, and this env's have "
+                f"{numbers.shape[1]}. Apply it at the same place among the env's wrappers as the audit saw."
+            )
+        values = sum((curve(numbers) for curve in self.curves), np.full(len(numbers), self.constant))
+        if self.corrections:
+            values += [self.corrections.get(key, 0.0) for key in fingerprints(numbers)]
+        return values
+
+
+class FittedPotential(Potential):
+    """The repair of a bonus: an ordinary `Potential` that can be saved as JSON.
+
+    Attributes:
+        description: Its shape and range, in words.
+    """
+
+    name = "repair"
+
+    def __init__(self, phi: FittedFunction, gamma: float, description: str, **options: Any) -> None:
+        super().__init__(phi, gamma, **options)
+        self.description = description
+
+    def save(self, path: PathLike) -> None:
+        """Write the potential to a JSON file, for `rs.load`."""
+        if callable(self.weight):
+            raise RewardsmithError("A repair is saved with a constant weight. Set the schedule again after rs.load.")
+        settings = {
+            name: getattr(self, name) for name in ("gamma", "description", "time_limit", "weight", "offset", "name")
+        }
+        save_json(path, *_FORMAT, {"settings": settings, "function": asdict(self.phi)})  # type: ignore[call-overload]
+
+
+def load_potential(path: PathLike) -> FittedPotential:
+    """Read what `FittedPotential.save` wrote."""
+    document = load_json(path, *_FORMAT)
+    with reading(path, _FORMAT[0]):
+        saved = document["function"]
+        curves = [Curve(Feature(**curve["feature"]), curve["knots"], curve["heights"]) for curve in saved["curves"]]
+        corrections = {key: float(value) for key, value in saved["corrections"].items()}
+        function = FittedFunction(int(saved["size"]), float(saved["constant"]), curves, corrections)
+        function(np.zeros((1, function.size)))  # a damaged curve fails here, and not during training
+        return FittedPotential(function, **document["settings"])
+
+
+def fingerprints(numbers: np.ndarray) -> list[str]:
+    """Return a short key for each row, the same on every machine."""
+    rows = (numbers + 0.0).astype("<f8", order="C")  # adding zero makes -0.0 and 0.0 one number
+    return [hashlib.blake2b(row, digest_size=8).hexdigest() for row in rows]
