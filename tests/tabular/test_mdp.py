@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -52,6 +53,14 @@ def test_new_rewards_leave_the_first_model_alone():
     before = rs.solve(mdp, 0.9).q
     np.testing.assert_allclose(rs.solve(mdp.with_rewards(2 * mdp.rewards), 0.9).q, 2 * before, atol=1e-9)
     np.testing.assert_allclose(rs.solve(mdp, 0.9).q, before, atol=1e-9)
+
+
+def test_a_model_survives_being_sent_to_a_worker():
+    mdp = TABLES.mdp
+    rs.solve(mdp)
+    copied = pickle.loads(pickle.dumps(mdp))
+    np.testing.assert_allclose(copied.expectation(copied.rewards), TABLES.rewards())
+    np.testing.assert_allclose(rs.solve(copied, 0.9).q, iterate_q(TABLES, 0.9), atol=1e-9)
 
 
 def test_new_dynamics_are_analysed_afresh():

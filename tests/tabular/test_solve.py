@@ -120,6 +120,14 @@ def test_larger_grids(gamma, slip, random_rewards):
     assert_optimal(mdp, rs.solve(mdp, gamma), gamma, 1e-6)
 
 
+@pytest.mark.parametrize("gamma", [0.95, 1.0])
+def test_a_huge_penalty_on_an_unused_action_costs_no_accuracy(gamma):
+    mdp = Grid(open_map(8), slip=0.3, step_reward=-1).model()
+    allowed = np.tile([False, True, True, True], (64, 1))
+    penalised = rs.solve(mdp.with_rewards(np.where(allowed, mdp.expected_rewards, -1e12)), gamma)
+    np.testing.assert_allclose(penalised.values, rs.solve(mdp, gamma, allowed=allowed).values, atol=1e-9, rtol=0)
+
+
 def test_a_large_random_model_that_never_ends():
     mdp = random_tables(np.random.default_rng(0), states=400, actions=4, terminals=0).mdp
     assert_optimal(mdp, rs.solve(mdp, 0.999), 0.999, 1e-7)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +62,14 @@ class MDP:
         self._check_probabilities()
         self._check_rewards()
 
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattr__(self, name: str) -> np.ndarray:
+            """Spread (S, A) rewards over the outcomes only on demand: it takes a third of a model's memory."""
+            if name != "rewards":
+                raise AttributeError(f"An MDP has no attribute {name!r}")
+            return vars(self).setdefault(name, self.per_outcome(self.expected_rewards))
+
     def __repr__(self) -> str:
         return f"MDP({self.n_states} states, {self.n_actions} actions, {len(self.next_states)} outcomes)"
 
@@ -112,17 +120,17 @@ class MDP:
         The two models share their arrays and the solver's analysis of them.
         """
         table = as_numbers(rewards, "rewards")
-        check_shape(table, "rewards", self.shape, (*self.shape, self.n_states), self.rewards.shape)
+        check_shape(table, "rewards", self.shape, (*self.shape, self.n_states), self.next_states.shape)
         if table.ndim == 3:
             pairs = np.arange(len(self.offsets) - 1)
             table = table.reshape(-1, self.n_states)[self.per_outcome(pairs), self.next_states]
         table, model = self.zero_at_terminal(table), copy.copy(self)
+        for name in ("rewards", "expected_rewards"):  # each is worked out from the other when it is first read
+            vars(model).pop(name, None)
         if table.ndim == 2:
-            vars(model).update(expected_rewards=check_table(table, "rewards", self.shape))
-            vars(model).update(rewards=self.per_outcome(table))
+            vars(model)["expected_rewards"] = check_table(table, "rewards", self.shape)
         else:
-            vars(model).pop("expected_rewards", None)
-            vars(model).update(rewards=table)
+            vars(model)["rewards"] = table
             model._check_rewards()
         return model
 

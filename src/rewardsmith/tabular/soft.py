@@ -40,10 +40,10 @@ def choose(q: np.ndarray, beta: float | None = None, prior: np.ndarray | None = 
     """Return each state's value and policy under `q`: the best action, or with `beta` the actions' probabilities."""
     q, values = supported(q, prior), np.empty(len(q))
     if beta is None:
-        maximise(q, values, policy := np.empty(len(q), np.int64))
-    else:
-        soften(q, prior_rows(prior, q.shape[1]), beta, values, policy := np.empty(q.shape))
-    return values, policy
+        maximise(q, values, actions := np.empty(len(q), np.int64))
+        return values, actions
+    soften(q, prior_rows(prior, q.shape[1]), beta, values, chances := np.empty(q.shape))
+    return values, chances
 
 
 def prior_rows(prior: np.ndarray | None, n_actions: int) -> np.ndarray:

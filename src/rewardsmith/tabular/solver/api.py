@@ -13,7 +13,7 @@ from rewardsmith.tabular.solver.layout import Layout, magnitude
 from rewardsmith.tabular.solver.methods import solve_certified
 from rewardsmith.tabular.solver.problem import Problem
 
-_RELATIVE_TOLERANCE = 1e-10
+_TOLERANCE = 1e-10
 _LARGEST_REWARD = 1e280
 
 
@@ -51,8 +51,8 @@ def solve(
         gamma: The discount. It may be 1 if every policy that never ends loses without bound.
         beta: The inverse temperature. With it, each step also pays `-log(policy / prior) / beta`.
         prior: The prior policy, as (S, A) or (A,) probabilities; uniform by default. Its zeros are never chosen.
-        tolerance: The absolute error to aim for; by default 1e-10 of the largest reward. If rounding makes that
-            impossible, `error_bound` says what was reached.
+        tolerance: The absolute error to aim for; by default 1e-10, and less if all rewards are small. If rounding
+            makes that impossible, `error_bound` says what was reached.
         allowed: An (S, A) boolean mask of the actions that may be taken.
 
     Raises:
@@ -65,7 +65,7 @@ def solve(
     rewards = mdp.expected_rewards
     if (largest := magnitude(rewards)) > _LARGEST_REWARD:
         raise RewardsmithError(f"A reward of size {largest:g} could overflow the values. Scale the rewards down.")
-    tolerance = tolerance or _RELATIVE_TOLERANCE * largest
+    tolerance = tolerance or _TOLERANCE * min(largest, 1.0)
 
     def pose(layout: Layout) -> Problem:
         soft_prior = None if beta is None or weights is None else layout.inward(weights)

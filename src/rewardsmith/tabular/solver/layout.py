@@ -11,6 +11,7 @@ from rewardsmith.tabular.solver.kernels import kernel
 from rewardsmith.tabular.solver.ordering import order_states
 
 EPSILON = float(np.finfo(np.float64).eps)
+_BATCH = 2**14
 _FOR_EVER = 1e11  # a self-loop whose probabilities round to just under 1 lasts longer than this
 
 
@@ -44,13 +45,21 @@ class Layout:
 
     @property
     def widths(self) -> np.ndarray:
-        """Each action's number of outcomes."""
-        return np.diff(self.offsets.view(np.int64))
+        """Each action's number of outcomes, with shape (S, A)."""
+        return np.diff(self.offsets.view(np.int64)).reshape(-1, self.n_actions)
 
     @cached_property
     def widest(self) -> int:
         """The most outcomes that any action has."""
         return 1 if self.deterministic else int(_widest(self.offsets))
+
+    @cached_property
+    def bandwidth(self) -> float:
+        """The mean distance in number from a state to its successors, over a sample of outcomes."""
+        outcomes = np.linspace(0, len(self.successors) - 1, min(len(self.successors), 1009), dtype=np.uint64)
+        states = (np.searchsorted(self.offsets, outcomes, side="right") - 1) // self.n_actions
+        successors = self.successors[outcomes]
+        return float(np.mean(np.abs(states - successors) * (successors < self.n_states)))
 
     @cached_property
     def longest_episode(self) -> float:
@@ -90,7 +99,7 @@ class Layout:
     def chain(self, policy: np.ndarray) -> "Layout":
         """Return the one-action layout of following `policy`: an action for each state, or probabilities."""
         if policy.ndim == 2:
-            weights = np.repeat(policy.ravel(), self.widths)
+            weights = np.repeat(policy, self.widths.ravel())
             return Layout(1, self.offsets[:: self.n_actions].copy(), self.successors, self.probabilities * weights)
         chain = _with_room(1, self._room)
         self.redirect(chain, np.arange(self.n_states), policy)
@@ -104,11 +113,12 @@ class Layout:
     def _room(self) -> np.ndarray:
         """How many outcomes each state needs room for in a chain."""
         if _worth_padding(self):
-            return np.full(self.n_states, self.widest)
-        return self.widths.reshape(-1, self.n_actions).max(axis=1)
+            return _padded(self, 1)
+        return self.widths.max(axis=1)
 
     @cached_property
     def _ranks(self) -> np.ndarray:
+        assert self.order is not None
         return _inverse(self.order)[:-1]
 
 
@@ -143,10 +153,11 @@ def _reorder(plain: Layout) -> Layout:
     if plain.deterministic:
         layout = replace(plain, successors=plain.successors.reshape(-1, n_actions).take(order, axis=0).ravel())
     else:
-        widths = plain.widths.reshape(-1, n_actions)
-        layout = _with_room(n_actions, np.full(widths.size, plain.widest) if _worth_padding(plain) else widths[order])
-        new_rows = np.add.outer(ranks[:-1].astype(np.int64) * n_actions, np.arange(n_actions)).ravel()
-        kernels.copy_rows(*plain.lists, np.arange(widths.size), *layout.lists, new_rows, plain.n_states)
+        layout = _with_room(n_actions, _padded(plain, n_actions) if _worth_padding(plain) else plain.widths[order])
+        for first in range(0, plain.n_states, _BATCH):  # in batches, to keep the lists of rows small
+            rows = np.arange(first * n_actions, min(first + _BATCH, plain.n_states) * n_actions)
+            new_rows = np.add.outer(ranks[:-1][first : first + _BATCH] * np.int64(n_actions), np.arange(n_actions))
+            kernels.copy_rows(*plain.lists, rows, *layout.lists, new_rows.ravel(), plain.n_states)
     _relabel(layout.successors, ranks)
     return replace(layout, order=order, acyclic=acyclic)
 
@@ -154,6 +165,10 @@ def _reorder(plain: Layout) -> Layout:
 def _worth_padding(layout: Layout) -> bool:
     """Rows of equal length spare the processor a mispredicted branch on each, which is worth some empty outcomes."""
     return layout.widest * (len(layout.offsets) - 1) <= 1.5 * len(layout.successors)
+
+
+def _padded(layout: Layout, n_actions: int) -> np.ndarray:
+    return np.broadcast_to(layout.widest, (layout.n_states, n_actions))
 
 
 def _with_room(n_actions: int, widths: np.ndarray) -> Layout:

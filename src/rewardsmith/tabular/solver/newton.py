@@ -8,7 +8,7 @@ from rewardsmith.tabular.solver.problem import Problem, Update
 _MAX_STEPS = 2000
 _NOISY_STEPS = 6
 _KRYLOV_STEPS = 200
-_WIDEST_BAND = 3000  # the mean distance in number from a state to its successors, past which LU fills in
+_WIDEST_BAND = 3000  # past this, an LU factorisation fills in
 
 
 def finish(problem: Problem, values: np.ndarray) -> Update:
@@ -55,15 +55,10 @@ def chain_values(chain: Layout, rewards: np.ndarray, gamma: float, slack: float)
         values, failed = bicgstab(system, first_pass / scale, rtol=slack, maxiter=_KRYLOV_STEPS)
         if not failed:
             return values * scale
-        if _bandwidth(chain) <= _WIDEST_BAND:
+        if chain.bandwidth <= _WIDEST_BAND:
             return _factorised(chain, rewards, gamma)
         helped = np.abs(system @ values * scale - first_pass).max() < scale
     return values * scale if helped else first_pass
-
-
-def _bandwidth(chain: Layout) -> float:
-    distances = np.abs(np.repeat(np.arange(chain.n_states), chain.widths) - chain.successors)
-    return float(np.mean(distances * (chain.successors < chain.n_states)))
 
 
 def _factorised(chain: Layout, rewards: np.ndarray, gamma: float) -> np.ndarray:

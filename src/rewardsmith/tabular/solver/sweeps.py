@@ -5,7 +5,7 @@ import numpy as np
 from rewardsmith.tabular.solver.kernels import sweep
 from rewardsmith.tabular.solver.problem import Problem
 
-_CHUNKS, _SMALLEST_CHUNK, _CHUNKS_AHEAD = 48, 512, 3
+_BANDS_IN_CHUNK, _SMALLEST_CHUNK, _CHUNKS_AHEAD = 10, 512, 3
 _BLOCK, _LEAST_SHRINKAGE = 8, 3
 
 
@@ -15,8 +15,8 @@ def sweep_outwards(problem: Problem, values: np.ndarray) -> None:
     Whole sweeps alone would spend most of their time on states that are settled, or that no news has reached.
     """
     n_states = problem.layout.n_states
-    chunk = max(n_states // _CHUNKS, _SMALLEST_CHUNK)
-    for first in range(0, n_states, chunk):
+    chunk = max(int(_BANDS_IN_CHUNK * problem.layout.bandwidth), _SMALLEST_CHUNK)
+    for first in range(0, n_states if n_states > chunk else 0, chunk):
         stop = min(first + chunk, n_states)
         _settle(problem, values, first, stop, min(stop + _CHUNKS_AHEAD * chunk, n_states))
     _settle(problem, values, 0, n_states, n_states)

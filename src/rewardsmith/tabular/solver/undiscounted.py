@@ -13,6 +13,7 @@ from rewardsmith.tabular.solver.problem import Problem, Update
 
 _NEARLY_ONE = 1 - 1e-8
 _TIE = 1e-9  # a loop that loses less than this share of the values on each step counts as free
+_TIE_IN_ERRORS = 1e4  # and so does one that loses less than this many times the error of an update
 
 
 class EndlessError(RewardsmithError):
@@ -24,7 +25,8 @@ def solve_undiscounted(problem: Problem) -> tuple[Update, float]:
     _refuse_endless(problem.layout, np.isfinite(problem.rewards))
     update = _solve_through_discount(problem)
     if problem.beta is None:
-        ties = update.q >= update.values[:, None] - _TIE * np.abs(update.values).max()
+        floor = update.values - _TIE * np.abs(update.values) - _TIE_IN_ERRORS * (update.residual + update.round_off)
+        ties = update.q >= floor[:, None]
         _refuse_endless(problem.layout, ties, any_choice=True)
         steps = _solve_through_discount(replace(problem, rewards=np.where(ties, 1.0, -np.inf), tolerance=0.0)).before
     else:
@@ -75,7 +77,7 @@ def _refuse_endless(
     pairs = np.arange(n_states, end)
     choices = np.where(used.ravel(), pairs, np.arange(used.size) // layout.n_actions)
     outcomes = np.where(layout.successors == n_states, end, layout.successors)
-    outcomes = np.where(layout.probabilities > 0, outcomes, np.repeat(pairs, layout.widths))
+    outcomes = np.where(layout.probabilities > 0, outcomes, np.repeat(pairs, layout.widths.ravel()))
     offsets = np.append(np.arange(0, used.size, layout.n_actions), used.size + layout.offsets.view(np.int64))
     starts, sources, needed = predecessors(offsets.astype(np.uint64), np.append(choices, outcomes).astype(np.uint32))
     needed[n_states if any_choice else 0 :] = 1
