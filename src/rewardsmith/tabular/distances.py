@@ -47,12 +47,7 @@ def starc_distance(mdp: MDP, first: ArrayLike, second: ArrayLike, gamma: float =
     """Return the STARC distance (Skalse et al., 2024), from 0 to 2. It is 0 if the rewards rank all policies alike.
 
     Each reward becomes the uniform policy's advantages, scaled to length 1 over the non-terminal states.
-
-    Args:
-        mdp: The dynamics. Its own rewards are not used.
-        first: A reward, in any form that `MDP.with_rewards` takes.
-        second: Another.
-        gamma: The discount.
+    The arguments are those of `epic_distance`.
     """
     gamma = check_gamma(gamma)
     models = [check_model(mdp).with_rewards(reward) for reward in (first, second)]

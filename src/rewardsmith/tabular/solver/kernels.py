@@ -6,6 +6,8 @@ Indices are unsigned, which spares Numba's test for negative ones. Callers alloc
 import numba
 import numpy as np
 
+Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # offsets, successors and probabilities
+
 kernel = numba.njit(cache=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True)
 
 
@@ -21,16 +23,9 @@ def mean_next(
 
 
 @kernel
-def back_up(
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
-    rewards: np.ndarray,
-    gamma: float,
-    values: np.ndarray,
-    q: np.ndarray,
-) -> None:
+def back_up(lists: Lists, rewards: np.ndarray, gamma: float, values: np.ndarray, q: np.ndarray) -> None:
     """Set each row of the flat table `q` to its reward plus its discounted mean next value."""
+    offsets, successors, probabilities = lists
     for row in range(len(q)):
         q[row] = rewards[row] + gamma * mean_next(offsets, successors, probabilities, values, row)
 
@@ -48,17 +43,9 @@ def maximise(q: np.ndarray, values: np.ndarray, policy: np.ndarray) -> None:
 
 
 @kernel
-def sweep(
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
-    rewards: np.ndarray,
-    gamma: float,
-    values: np.ndarray,
-    first: int,
-    stop: int,
-) -> float:
+def sweep(lists: Lists, rewards: np.ndarray, gamma: float, values: np.ndarray, first: int, stop: int) -> float:
     """Make a Gauss-Seidel pass, up or down from `first`, solving self-loops exactly. Return the largest change."""
+    offsets, successors, probabilities = lists
     n_actions, change = rewards.shape[1], 0.0
     for step in range(abs(stop - first)):
         state = np.uint32(first + step if first < stop else first - step)
@@ -77,18 +64,10 @@ def sweep(
 
 
 @kernel
-def copy_rows(
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
-    rows: np.ndarray,
-    new_offsets: np.ndarray,
-    new_successors: np.ndarray,
-    new_probabilities: np.ndarray,
-    new_rows: np.ndarray,
-    end: int,
-) -> None:
+def copy_rows(lists: Lists, rows: np.ndarray, new_lists: Lists, new_rows: np.ndarray, end: int) -> None:
     """Copy the outcomes of `rows` over those of `new_rows`. Spare room leads to `end`, with no probability."""
+    offsets, successors, probabilities = lists
+    new_offsets, new_successors, new_probabilities = new_lists
     for index in range(len(rows)):
         source, stop = offsets[rows[index]], offsets[rows[index] + 1]
         for slot in range(new_offsets[new_rows[index]], new_offsets[new_rows[index] + 1]):

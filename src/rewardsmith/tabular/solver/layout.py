@@ -7,7 +7,7 @@ import numpy as np
 
 from rewardsmith.tabular.mdp import MDP
 from rewardsmith.tabular.solver import kernels
-from rewardsmith.tabular.solver.kernels import kernel
+from rewardsmith.tabular.solver.kernels import Lists, kernel
 from rewardsmith.tabular.solver.ordering import order_states
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -40,7 +40,7 @@ class Layout:
         return len(self.successors) == len(self.offsets) - 1
 
     @property
-    def lists(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def lists(self) -> Lists:
         return self.offsets, self.successors, self.probabilities
 
     @property
@@ -81,12 +81,12 @@ class Layout:
     def back_up(self, rewards: np.ndarray, gamma: float, values: np.ndarray) -> np.ndarray:
         """Return the action values of one step followed by `values`."""
         q = np.empty(rewards.shape)
-        kernels.back_up(*self.lists, rewards.ravel(), gamma, values, q.ravel())
+        kernels.back_up(self.lists, rewards.ravel(), gamma, values, q.ravel())
         return q
 
     def sweep(self, rewards: np.ndarray, gamma: float, values: np.ndarray, backwards: bool = False) -> None:
         """Update every state's value in turn."""
-        kernels.sweep(*self.lists, rewards, gamma, values, *self.span(backwards))
+        kernels.sweep(self.lists, rewards, gamma, values, *self.span(backwards))
 
     def span(self, backwards: bool) -> tuple[int, int]:
         """Return where a sweep of every state starts and stops."""
@@ -107,7 +107,7 @@ class Layout:
 
     def redirect(self, chain: "Layout", states: np.ndarray, actions: np.ndarray) -> None:
         """Make `states` take `actions` in a chain of this layout."""
-        kernels.copy_rows(*self.lists, states * self.n_actions + actions, *chain.lists, states, self.n_states)
+        kernels.copy_rows(self.lists, states * self.n_actions + actions, chain.lists, states, self.n_states)
 
     @cached_property
     def _room(self) -> np.ndarray:
@@ -157,7 +157,7 @@ def _reorder(plain: Layout) -> Layout:
         for first in range(0, plain.n_states, _BATCH):  # in batches, to keep the lists of rows small
             rows = np.arange(first * n_actions, min(first + _BATCH, plain.n_states) * n_actions)
             new_rows = np.add.outer(ranks[:-1][first : first + _BATCH] * np.int64(n_actions), np.arange(n_actions))
-            kernels.copy_rows(*plain.lists, rows, *layout.lists, new_rows.ravel(), plain.n_states)
+            kernels.copy_rows(plain.lists, rows, layout.lists, new_rows.ravel(), plain.n_states)
     _relabel(layout.successors, ranks)
     return replace(layout, order=order, acyclic=acyclic)
 

@@ -6,7 +6,7 @@ There the slow part of the error is the same in every state, so it can be remove
 import numpy as np
 
 from rewardsmith.tabular.soft import choose
-from rewardsmith.tabular.solver.kernels import back_up, kernel, mean_next
+from rewardsmith.tabular.solver.kernels import Lists, back_up, kernel, mean_next
 from rewardsmith.tabular.solver.layout import Layout
 from rewardsmith.tabular.solver.problem import Problem, Update
 
@@ -33,7 +33,7 @@ def solve_by_mixing(problem: Problem) -> Update | None:
         leads -= _DRIFT * np.ptp((values - before)[:-1])
         doubtful = np.flatnonzero(leads <= 0)
         previous = policy[doubtful]
-        gain = _reconsider(*layout.lists, problem.rewards, gamma, values, doubtful, policy, leads)
+        gain = _reconsider(layout.lists, problem.rewards, gamma, values, doubtful, policy, leads)
         changed = doubtful[policy[doubtful] != previous]
         if residual + gain <= target:
             update = problem.update(values)
@@ -51,7 +51,7 @@ def _evaluate(chain: Layout, payments: np.ndarray, gamma: float, values: np.ndar
     residuals, spare = [], np.zeros_like(values)
     for step in range(_STEPS):  # an even number, so that the last step lands in `values`
         before, after = (spare, values) if step % 2 else (values, spare)
-        back_up(*chain.lists, payments, gamma, before, after[:-1])
+        back_up(chain.lists, payments, gamma, before, after[:-1])
         if step in (0, _STEPS - 1):
             changes = (after - before)[:-1]
             low, high = changes.min(), changes.max()
@@ -62,9 +62,7 @@ def _evaluate(chain: Layout, payments: np.ndarray, gamma: float, values: np.ndar
 
 @kernel
 def _reconsider(
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
+    lists: Lists,
     rewards: np.ndarray,
     gamma: float,
     values: np.ndarray,
@@ -73,6 +71,7 @@ def _reconsider(
     leads: np.ndarray,
 ) -> float:
     """Store the best action of each of `states` and its lead over the next. Return the most that a state gains."""
+    offsets, successors, probabilities = lists
     n_actions, gain = rewards.shape[1], 0.0
     for state in states:
         best, second, current, choice = -np.inf, -np.inf, 0.0, 0

@@ -61,7 +61,7 @@ class Problem:
             layout.sweep(self.rewards, self.gamma, values, backwards)
         else:
             softness = prior_rows(self.prior, layout.n_actions), self.beta, np.empty((2, layout.n_actions))
-            soft_sweep(*layout.lists, self.rewards, self.gamma, values, *layout.span(backwards), *softness)
+            soft_sweep(layout.lists, self.rewards, self.gamma, values, *layout.span(backwards), *softness)
 
     def target(self, round_off: float) -> float:
         """Return the residual that proves the tolerance, or failing that the least that rounding allows."""

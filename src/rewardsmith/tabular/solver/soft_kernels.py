@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rewardsmith.tabular.solver.kernels import kernel, mean_next
+from rewardsmith.tabular.solver.kernels import Lists, kernel, mean_next
 
 
 @kernel
@@ -16,9 +16,7 @@ def soften(q: np.ndarray, prior: np.ndarray, beta: float, values: np.ndarray, po
 
 @kernel
 def soft_sweep(
-    offsets: np.ndarray,
-    successors: np.ndarray,
-    probabilities: np.ndarray,
+    lists: Lists,
     rewards: np.ndarray,
     gamma: float,
     values: np.ndarray,
@@ -29,6 +27,7 @@ def soft_sweep(
     scratch: np.ndarray,
 ) -> None:
     """Make a Gauss-Seidel pass of soft updates, up or down from `first`. `scratch` has shape (2, A)."""
+    offsets, successors, probabilities = lists
     q, policy = scratch[0], scratch[1]
     for state in range(first, stop, 1 if first < stop else -1):
         for action in range(len(q)):

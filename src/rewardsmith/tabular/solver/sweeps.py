@@ -24,7 +24,7 @@ def sweep_outwards(problem: Problem, values: np.ndarray) -> None:
 
 def _settle(problem: Problem, values: np.ndarray, first: int, stop: int, ahead: int) -> None:
     """Sweep from `first` to `ahead` until the states before `stop` are settled, or their changes shrink slowly."""
-    arguments = (*problem.layout.lists, problem.rewards, problem.gamma, values)
+    arguments = (problem.layout.lists, problem.rewards, problem.gamma, values)
     checkpoint = np.inf
     while True:
         target = problem.target(problem.layout.round_off(values[first:stop]))
