@@ -83,6 +83,8 @@ def test_a_term_is_live_in_its_first_env_and_copied_for_the_next():
     assert first.terms["potential"] is term
     assert second.terms["potential"] is not term
     assert second.terms["potential"].phi is term.phi
+    own_copy = term.copy()
+    assert rs.shape(Walk(), own_copy).terms["potential"] is own_copy
 
 
 def test_terms_are_named_in_info():

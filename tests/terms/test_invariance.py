@@ -44,6 +44,7 @@ def task_return_of_the_optimum(term):
 )
 def test_safe_terms_keep_the_optimum(term):
     assert task_return_of_the_optimum(term) == pytest.approx(BEST)
+    assert rs.audit(rs.shape(lake(), term), gamma=GAMMA).verdict == "safe"
 
 
 def test_the_raw_bonus_does_not():

@@ -166,7 +166,10 @@ class Term(ABC):
     def copy(self) -> Self:
         """Return an independent term that has learned what this one has."""
         kept = [item for term in self.walk() for item in term.shared()]
-        return copy.deepcopy(self, {id(item): item for item in kept})
+        twin = copy.deepcopy(self, {id(item): item for item in kept})
+        for term in twin.walk():
+            term.in_use = False
+        return twin
 
     def settings(self) -> dict[str, Any]:
         """Return the arguments that rebuild this term: by default, the attributes named as its parameters are."""
