@@ -191,7 +191,7 @@ def test_boolean_goals_refuse_what_is_not_boolean():
         ({"f": np.abs}, "must take 2 arrays"),
         ({"f": lambda a, b: a.sum()}, r"into \(\)"),
         ({"f": lambda a, b: np.sqrt(a)}, "nan at state 1, action 1"),
-        ({"solutions": [np.zeros((6, 2))]}, "2 rewards but 1 solutions"),
+        ({"solutions": [np.zeros((6, 2))]}, "each of the 2 rewards"),
         ({"solutions": [None, np.zeros((5, 2))]}, r"solutions\[1\] has shape"),
     ],
 )

@@ -1,6 +1,6 @@
 """Solves a function of solved tasks' rewards from the same function of their action values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import reduce
 from typing import Any
 
@@ -38,9 +38,9 @@ def compose(
             accurate: the correction covers their errors too. A task whose entry is None is solved here.
     """
     tasks = task_models(mdp, rewards)
-    given = [None] * len(tasks) if solutions is None else list(solutions)
-    if len(given) != len(tasks):
-        raise RewardsmithError(f"There are {len(tasks)} rewards but {len(given)} solutions. Give one for each.")
+    given = [None] * len(tasks) if solutions is None else solutions
+    if not isinstance(given, Sized) or len(given) != len(tasks):
+        raise RewardsmithError(f"solutions must be a list with one entry for each of the {len(tasks)} rewards.")
     tables = [
         solve(task, gamma, beta, prior).q
         if solution is None

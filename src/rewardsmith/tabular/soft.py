@@ -11,7 +11,7 @@ from rewardsmith.tabular.solver.soft_kernels import soften
 
 def check_beta(beta: float | None) -> float | None:
     """Return the inverse temperature as a float, or None for the hard maximum, which infinity also means."""
-    return None if beta is None or beta == np.inf else check_positive(beta, "beta")
+    return None if beta is None or np.array_equal(beta, np.inf) else check_positive(beta, "beta")
 
 
 def check_prior(prior: ArrayLike | None, shape: tuple[int, int], allowed: ArrayLike | None = None) -> np.ndarray | None:
