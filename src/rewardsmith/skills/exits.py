@@ -1,16 +1,35 @@
 """Options that reach a context and then make one choice there, as HEXQ and VISA build them."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csgraph, csr_array
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.skills.experience import Experience
-from rewardsmith.skills.options import Option, Repertoire, tabular_option
-from rewardsmith.skills.planning import SKILL_GAMMA, OptionModel, choice_models, option_model, reach, semi_mdp
+from rewardsmith.skills.options import RULE, Option, Repertoire, tabular_option
+from rewardsmith.skills.planning import (
+    SKILL_GAMMA,
+    OptionModel,
+    choice_models,
+    chosen_arrivals,
+    option_model,
+    reach,
+    semi_mdp,
+)
 from rewardsmith.tabular.learners.tables import NONE
 from rewardsmith.tabular.mdp import MDP
 
 MAX_EXITS = 200
+
+
+@dataclass(frozen=True)
+class Abstraction:
+    """A smaller MDP, with the state of it that each real state has, and the choice that each of its actions makes."""
+
+    mdp: MDP
+    labels: np.ndarray
+    choices: list[int]
 
 
 class Hierarchy:
@@ -28,7 +47,7 @@ class Hierarchy:
         self.models = choice_models(world, Repertoire(world.actions, ()), SKILL_GAMMA)
         self.tried = list(world.tries.T > 0)
 
-    def abstract(self, labels: np.ndarray, usable: dict[int, np.ndarray]) -> MDP:
+    def abstract(self, labels: np.ndarray, usable: dict[int, np.ndarray]) -> Abstraction:
         """Return the MDP over labels. Its actions are the choices in `usable`, each averaged over the given states."""
         states = np.arange(len(labels))
         members = csr_array((np.ones(len(labels)), (states, labels)))
@@ -38,34 +57,32 @@ class Hierarchy:
             counts = np.bincount(labels, weights)
             mean = csr_array((weights / np.maximum(counts, 1)[labels], (labels, states)))
             models.append(OptionModel(counts > 0, np.zeros(len(counts)), mean @ self.models[choice].arrivals @ members))
-        return semi_mdp(models, SKILL_GAMMA)
+        return Abstraction(semi_mdp(models, SKILL_GAMMA), labels, list(usable))
 
-    def add_exit(
-        self, context: str, abstract: MDP, choices: list[int], labels: np.ndarray, at: np.ndarray, last: int
-    ) -> None:
-        """Add the option that moves in an abstract MDP until it is `at` the context, and then makes its last choice.
-
-        Args:
-            context: The context, as text.
-            abstract: The MDP over labels.
-            choices: The choice that each of its actions stands for.
-            labels: Each state's label.
-            at: Which states are in the context.
-            last: The choice to make there.
-        """
+    def add_exit(self, context: str, abstract: Abstraction, at: np.ndarray, last: int) -> int:
+        """Add the option that moves until it is `at` a context, and then makes its last choice. Return its number."""
         if len(self.options) == MAX_EXITS:
             raise RewardsmithError(
                 f"The variables have over {MAX_EXITS} exits, so they do not form a hierarchy. "
                 "Pass factors=, to merge the variables that change together, such as a row and a column."
             )
         world, repertoire = self._world, Repertoire(self._world.actions, self.options)
-        arrives = np.isin(abstract.next_states, labels[at]) & ~abstract.terminated
-        route = np.array([*choices, NONE])[reach(abstract, arrives, arrives)]
-        policy = np.where(world.terminal, NONE, np.where(at, last, route[labels]))
+        arrives = np.isin(abstract.mdp.next_states, abstract.labels[at]) & ~abstract.mdp.terminated
+        route = np.array([*abstract.choices, NONE])[reach(abstract.mdp, arrives, arrives)]
+        policy = self._where_it_works(np.where(at, last, route[abstract.labels]), at & ~world.terminal)
         (then,) = repertoire.named(np.array([last]))
         then = f"action {then}" if last < world.n_actions else f"({then})"
         option = tabular_option(f"at {context}: {then}", world.observations, repertoire, policy, exits=at)
         self.options.append(option)
-        rules = Repertoire(world.actions, self.options).table(world.observations)[:, -1]
+        rules = np.rec.fromarrays([policy, policy != NONE, policy == NONE, at], dtype=RULE)
         self.models.append(option_model(self.models, rules))
-        self.tried.append(rules["starts"])
+        self.tried.append(self.models[-1].starts)
+        return len(self.models) - 1
+
+    def _where_it_works(self, policy: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """Drop the states from which a policy never gets there: the ignored variables may hide a wall."""
+        states = np.arange(len(policy))
+        runs = (policy != NONE) & np.array([model.starts for model in self.models])[policy, states]
+        moves = chosen_arrivals(self.models, np.where(runs, policy, 0), states) * runs[:, None]
+        distances = csgraph.dijkstra((moves > 0).T, indices=np.flatnonzero(at & runs), min_only=True)
+        return np.where(np.isfinite(distances), policy, NONE)

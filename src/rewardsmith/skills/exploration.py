@@ -133,12 +133,11 @@ class _Explorer:
         target = next((state for _, state, _ in ahead if min(self._tries[state]) < quota), None)
         if target is None:
             return {}, 0.0
-        route = {}  # searched backwards, so that it also covers the states that a slip leads to
-        for cost, state, action in self._nearest_first(target, self._moves_to, 0):
+        behind = self._nearest_first(target, self._moves_to, 0)  # this also covers the states that a slip leads to
+        route, (cost, _, _) = {}, next(behind)
+        while self._state not in route:
+            cost, state, action = next(behind)
             route[state] = action
-            if state == self._state:
-                break
-        del route[target]
         return route, cost
 
     def _nearest_first(

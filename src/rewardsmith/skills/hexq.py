@@ -1,13 +1,14 @@
 """HEXQ (Hengst, 2002): a level of options for each variable, from the fastest changing to the slowest."""
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
+from scipy.sparse import csgraph
 
 from rewardsmith.skills.exits import Hierarchy
+from rewardsmith.skills.experience import Experience
 from rewardsmith.skills.exploration import Source, explore
 from rewardsmith.skills.options import Option
-from rewardsmith.skills.planning import OptionModel
 from rewardsmith.skills.variables import Factors, Variables, joint_labels
+from rewardsmith.tabular.mdp import MDP
 
 
 def hexq_options(env: Source, factors: Factors | None = None) -> list[Option]:
@@ -24,39 +25,33 @@ def hexq_options(env: Source, factors: Factors | None = None) -> list[Option]:
     variables = Variables.of(world, factors).checked("HEXQ")
     order = np.argsort(-(world.probabilities @ variables.changes(world)), kind="stable").tolist()
     hierarchy, regions = Hierarchy(world), np.zeros(world.n_states, dtype=int)
-    choices = list(range(world.n_actions))
-    ending = list((world.expectation(world.terminated) > 0).T)
+    can_end = dict(enumerate(world.expectation(world.terminated).T > 0))  # for this level's choices, by state
     for level, variable in enumerate(order[:-1]):
         labels, slower = joint_labels(regions, variables.codes[:, variable]), variables.labels(order[level + 1 :])
-        exits = {
-            choice: np.isin(
-                labels, labels[hierarchy.tried[choice] & (ending[choice] | _changes(hierarchy.models[choice], slower))]
-            )
-            for choice in choices
-        }
+        exits = {choice: _exits(hierarchy, choice, can_end[choice], labels, slower) for choice in can_end}
         abstract = hierarchy.abstract(labels, {choice: ~at for choice, at in exits.items()})
-        moves = (
-            abstract.per_outcome(np.arange(abstract.n_states))[~abstract.terminated],
-            abstract.next_states[~abstract.terminated],
-        )
-        graph = csr_array((np.ones(len(moves[0])), moves), shape=(abstract.n_states,) * 2)
-        region_of_label = csgraph.connected_components(graph, connection="strong")[1]
-        first_new = len(hierarchy.models)
+        next_can_end = {}
         for choice, at in exits.items():
-            for label in np.unique(labels[at]).tolist():
-                here = labels == label
-                context = variables.describe(int(here.argmax()), [variable])
-                if regions.any():
-                    context += f" in region {regions[here][0]}"
-                hierarchy.add_exit(context, abstract, choices, labels, here, choice)
-                ending.append(np.isin(slower, slower[here & ending[choice]]) & np.isin(regions, regions[here]))
-        regions, choices = region_of_label[labels], list(range(first_new, len(hierarchy.models)))
-        if not choices:
+            for here in labels == np.unique(labels[at])[:, None]:
+                state = int(here.argmax())
+                context = variables.describe(state, [variable]) + (f" in region {regions[state]}" if level else "")
+                added = hierarchy.add_exit(context, abstract, here, choice)
+                next_can_end[added] = np.isin(slower, slower[here & can_end[choice]]) & (regions == regions[state])
+        regions, can_end = _regions(abstract.mdp)[labels], next_can_end
+        if not can_end:
             break
     return hierarchy.options
 
 
-def _changes(model: OptionModel, labels: np.ndarray) -> np.ndarray:
-    """Return the states from which a choice can lead to another label."""
-    left, reached = model.arrivals.nonzero()
-    return np.bincount(left, labels[left] != labels[reached], len(labels)) > 0
+def _exits(
+    hierarchy: Hierarchy, choice: int, can_end: np.ndarray, labels: np.ndarray, slower: np.ndarray
+) -> np.ndarray:
+    """Return the states with a label at which a choice has ever ended the episode or changed a slower variable."""
+    left, reached = hierarchy.models[choice].arrivals.nonzero()
+    leaves = can_end | (np.bincount(left, slower[left] != slower[reached], len(slower)) > 0)
+    return np.isin(labels, labels[leaves & hierarchy.tried[choice]])
+
+
+def _regions(mdp: MDP) -> np.ndarray:
+    """Return each state's strongly connected component."""
+    return csgraph.connected_components(Experience.of_model(mdp).roaming_graph, connection="strong")[1]

@@ -29,6 +29,8 @@ class OptionLearner:
         gamma: The discount.
         alpha: The step size.
         epsilon: The chance of a random choice.
+        option_rate: The share of choices at which options that look no better than the best action are on offer.
+            With 1, the textbook rule, a learner that knows nothing keeps being carried back to the subgoals.
         max_episode_steps: A time limit to add.
         seed: Fixes the learner's choices and the env's.
 
@@ -45,6 +47,7 @@ class OptionLearner:
         gamma: float = 0.99,
         alpha: float = 0.25,
         epsilon: float = 0.1,
+        option_rate: float = 0.1,
         max_episode_steps: int | None = None,
         seed: int = 0,
     ) -> None:
@@ -59,6 +62,7 @@ class OptionLearner:
         settings["gamma"] = check_gamma(gamma)
         settings["alpha"] = check_range(alpha, "alpha", 1e-12, 1)
         settings["epsilon"] = check_range(epsilon, "epsilon", 0, 1)
+        settings["option_rate"] = check_range(option_rate, "option_rate", 0, 1)
         self._state = self._action = NONE
         self._ruled_states = self._episode_steps = 0
 

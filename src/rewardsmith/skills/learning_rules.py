@@ -14,6 +14,7 @@ SETTINGS = record(
     gamma=float,
     alpha=float,
     epsilon=float,
+    option_rate=float,
     intra_option=bool,
     depth=int,  # rows of `Tables.calls` in use
     steps=int,
@@ -61,6 +62,11 @@ def choose(tables: Tables, state: int) -> int:
         choice = tables.calls[settings.depth - 1].choice
     else:
         _fill_offer(tables, state)
+        if uniform(tables.random) >= settings.option_rate:
+            best_action_value = largest(tables.offer[:n_actions])
+            for choice in range(n_actions, len(tables.offer)):
+                if tables.offer[choice] <= best_action_value:
+                    tables.offer[choice] = -np.inf
         choice = explore_or_exploit(tables.offer, settings.epsilon, tables.random)
         _call(tables, state, choice)
     while choice >= n_actions:

@@ -94,8 +94,7 @@ def choice_models(world: Experience, repertoire: Repertoire, gamma: float) -> li
 def option_model(earlier: Sequence[OptionModel], rules: np.ndarray) -> OptionModel:
     """Solve an option's Bellman equations, given its `RULE` for each state and the models of what it may choose."""
     n_states, acts = len(rules), np.flatnonzero(rules["choice"] != NONE)
-    rows = rules["choice"][acts] * n_states + acts
-    moves = sparse.vstack([model.arrivals for model in earlier], format="csr")[rows]
+    moves = chosen_arrivals(earlier, rules["choice"][acts], acts)
     onward = sparse.csr_array(moves * ~rules["exits"][acts, None] * (1 - rules["stop_chance"]))
     stopping = moves - onward
     endings = np.unique(stopping.indices)
@@ -104,19 +103,24 @@ def option_model(earlier: Sequence[OptionModel], rules: np.ndarray) -> OptionMod
             f"An option runs in {len(acts):,} states and can stop in {len(endings):,}, so its model passes the limit "
             f"of {MAX_MODEL_ENTRIES:,} entries. Make it stop in fewer states, or use OptionLearner."
         )
-    step_rewards = np.concatenate([model.rewards for model in earlier])[rows]
+    step_rewards = np.array([model.rewards for model in earlier])[rules["choice"][acts], acts]
     system = splu(sparse.csc_array(sparse.eye_array(len(acts)) - onward[:, acts]))
     solved = system.solve(np.column_stack([step_rewards, stopping[:, endings].toarray()]))
-    starts, columns = np.nonzero(solved[:, 1:] > 1e-15)
-    arrivals = sparse.csr_array((solved[starts, columns + 1], (acts[starts], endings[columns])), (n_states, n_states))
+    rows, columns = np.nonzero(solved[:, 1:] > 1e-15)
+    arrivals = sparse.csr_array((solved[rows, columns + 1], (acts[rows], endings[columns])), (n_states, n_states))
     return OptionModel(rules["starts"], np.bincount(acts, solved[:, 0], n_states), arrivals)
+
+
+def chosen_arrivals(models: Sequence[OptionModel], choices: np.ndarray, states: np.ndarray) -> sparse.csr_array:
+    """Return a row of arrivals for each pair of a choice and a state."""
+    return sparse.vstack([model.arrivals for model in models], format="csr")[choices * len(models[0].starts) + states]
 
 
 def semi_mdp(models: Sequence[OptionModel], gamma: float) -> MDP:
     """Return an MDP with one action for each model. Discount beyond one step's becomes a chance of ending."""
     n_states = len(models[0].rewards)
-    by_state = np.arange(n_states * len(models)).reshape(len(models), n_states).T.ravel()
-    going_on = sparse.vstack([model.arrivals for model in models], format="csr")[by_state] / gamma
+    states, choices = np.divmod(np.arange(n_states * len(models)), len(models))
+    going_on = chosen_arrivals(models, choices, states) / gamma
     ending = sparse.csr_array(np.maximum(1 - going_on.sum(axis=1), 0)[:, None])
     outcomes = sparse.hstack([going_on, ending], format="csr")
     rewards = np.repeat(np.column_stack([model.rewards for model in models]), np.diff(outcomes.indptr))

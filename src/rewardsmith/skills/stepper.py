@@ -57,7 +57,7 @@ class Stepper:
         if state > self._max_states:
             raise RewardsmithError(
                 f"The {state:,} distinct observations seen pass the limit of {MAX_OBSERVATION_BYTES:,} bytes. "
-                "Discretise them more coarsely, for example to a position, with gymnasium.wrappers.TransformObservation."
+                "Discretise them more coarsely, such as to a position, with gymnasium.wrappers.TransformObservation."
             )
         return state, checked_reward(reward), bool(terminated), bool(truncated)
 

@@ -25,29 +25,30 @@ def visa_options(env: Source, factors: Factors | None = None) -> list[Option]:
     world = explore(env)
     variables = Variables.of(world, factors).checked("VISA")
     parents = np.array([_parents(world, variables, child) for child in range(len(variables.names))])
-    influenced_by = parents.any(axis=1)
-    depends_on = np.isfinite(csgraph.shortest_path(influenced_by))
+    depends_on = np.isfinite(csgraph.shortest_path(parents.any(axis=1)))
     hierarchy = Hierarchy(world)
-    moved = [[] for _ in variables.names]  # the options that change each variable
-    for component in np.unique(np.column_stack([depends_on.sum(axis=1), depends_on & depends_on.T]), axis=0)[:, 1:] > 0:
-        can_change = _can_change(world, variables.labels(np.flatnonzero(component).tolist()))
+    changes: dict[int, list[int]] = {}  # the variables that each option changes
+    for component in _upstream_first(depends_on):
+        can_change = _can_change(world, variables.labels(component))
         for action in range(world.n_actions):
-            context = np.flatnonzero(parents[component, action].any(axis=0) & ~component).tolist()
+            context = sorted({*np.flatnonzero(parents[component, action].any(axis=0)).tolist()} - {*component})
             contexts = variables.labels(context)
             exits = np.unique(contexts[can_change[:, action]])
             if not 0 < len(exits) < len(np.unique(contexts[hierarchy.tried[action]])):
-                continue  # the action needs no option to prepare for it
+                continue  # the action does nothing here, or needs no preparation
             relevant = np.flatnonzero(depends_on[context].any(axis=0)).tolist()
-            labels, choices = (
-                variables.labels(relevant),
-                sorted({*range(world.n_actions), *(o for v in relevant for o in moved[v])}),
-            )
-            abstract = hierarchy.abstract(labels, dict.fromkeys(choices, ~world.terminal))
+            choices = [*range(world.n_actions), *(option for option in changes if changes[option][0] in relevant)]
+            abstract = hierarchy.abstract(variables.labels(relevant), dict.fromkeys(choices, ~world.terminal))
             for at in contexts == exits[:, None]:
-                for variable in np.flatnonzero(component):
-                    moved[variable].append(len(hierarchy.models))
-                hierarchy.add_exit(variables.describe(int(at.argmax()), context), abstract, choices, labels, at, action)
+                added = hierarchy.add_exit(variables.describe(int(at.argmax()), context), abstract, at, action)
+                changes[added] = component
     return hierarchy.options
+
+
+def _upstream_first(depends_on: np.ndarray) -> list[list[int]]:
+    """Return the groups of variables that depend on each other. A group has more ancestors than any above it."""
+    groups = np.unique(depends_on & depends_on.T, axis=0)
+    return sorted((np.flatnonzero(group).tolist() for group in groups), key=lambda group: depends_on[group[0]].sum())
 
 
 def _can_change(world: Experience, labels: np.ndarray) -> np.ndarray:

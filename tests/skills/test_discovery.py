@@ -1,0 +1,203 @@
+import gymnasium as gym
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rewardsmith as rs
+from rewardsmith import skills
+from rewardsmith.envs import Grid
+from rewardsmith.envs.rooms import random_rooms
+from rewardsmith.skills.betweenness import betweenness
+from rewardsmith.skills.clustering import cluster_states
+from rewardsmith.skills.spectral import smooth_vectors
+from rewardsmith.skills.trajectory_scores import _best_cut
+
+BOTTLENECK_METHODS = [method for method in skills.METHODS if method != "salience"]
+TWO_ROOMS = "S..#...\n.......\n...#..."
+STANDS = {(0, 0), (0, 4), (4, 0), (4, 3)}
+
+
+@pytest.fixture(scope="module")
+def taxi():
+    return skills.explore("Taxi-v4")
+
+
+def run(env, options, number, seed=0):
+    wrapped = skills.OptionActions(env, options)
+    wrapped.reset(seed=seed)
+    return wrapped.step(env.action_space.n + number)
+
+
+def test_exploring_taxi_recovers_its_table_and_stops_early(taxi):
+    table = gym.make("Taxi-v4").unwrapped.P
+    assert (~taxi.terminal).sum() == 400 and taxi.tries.sum() < 10_000
+    for outcome in np.flatnonzero(taxi.observed):
+        obs, action = taxi.observations[taxi.origins[outcome]], taxi.pairs[outcome] % 6
+        seen = taxi.observations[taxi.next_states[outcome]], taxi.rewards[outcome], taxi.terminated[outcome]
+        assert table[obs][action] == [(1, *seen)]
+    assert taxi.observed.sum() == 2400
+
+
+def test_exploring_estimates_chances_and_keeps_to_its_budget():
+    env = Grid(TWO_ROOMS, slip=0.4)
+    world = skills.explore(env)
+    assert world.tries.min() >= 32
+    assert np.median(np.maximum.reduceat(world.probabilities, world.offsets[:-1])) == pytest.approx(0.75, abs=0.1)
+    assert skills.explore(env, steps=50).tries.sum() == 50
+
+
+def test_exploring_ends_although_the_time_limit_hides_some_states():
+    world = skills.explore(gym.wrappers.TimeLimit(Grid("S" + "." * 20), 5))
+    assert sorted(world.observations) == list(range(6)) and world.tries.sum() < 10_000
+
+
+@pytest.mark.parametrize("method", BOTTLENECK_METHODS)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_doorway_comes_first(method, seed):
+    rooms = random_rooms(1 + seed % 2, 2 + seed // 2, seed=seed)
+    assert skills.find_subgoals(Grid(rooms.text), method, seed=seed)[0] in rooms.doorways
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        str,
+        lambda s: np.float32(divmod(s, 7)) / 7,
+        lambda s: divmod(s, 7),
+        lambda s: {"at": np.eye(21)[s], "task": "go"},
+    ],
+)
+def test_any_form_of_observation_is_returned_as_it_was_seen(form):
+    env = gym.wrappers.TransformObservation(Grid(TWO_ROOMS), form, None)
+    np.testing.assert_equal(skills.find_subgoals(env)[0], form(10))
+
+
+@pytest.mark.parametrize("method", skills.METHODS)
+def test_small_and_empty_worlds_need_no_settings(method, taxi):
+    assert skills.find_subgoals(taxi, method) == skills.find_subgoals(taxi, method) != []
+    assert set(skills.find_subgoals("FrozenLake-v1", method)) <= set(range(16))
+    assert skills.find_subgoals(Grid("S"), method) == []
+    assert set(skills.find_subgoals(Grid("SG"), method)) <= {0, 1}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [skills.find_subgoals, skills.eigenoptions, skills.OptionLearner, lambda env: skills.IntrinsicAgent(env, max)],
+)
+@pytest.mark.parametrize(
+    ("env", "mend"), [("MountainCar-v0", "DiscretizeObservation"), ("Pendulum-v1", "DiscretizeAction")]
+)
+def test_a_continuous_env_is_told_how_to_discretise(call, env, mend):
+    with pytest.raises(rs.RewardsmithError, match=mend):
+        call(env)
+
+
+def test_a_discretised_env_works():
+    env = gym.wrappers.DiscretizeObservation(gym.make("MountainCar-v0"), bins=12)
+    assert skills.find_subgoals(skills.explore(env, steps=3000))
+
+
+@given(st.integers(0, 10_000))
+def test_betweenness_matches_networkx(seed):
+    rng = np.random.default_rng(seed)
+    world = skills.explore(rs.MDP.from_arrays(np.eye(12)[rng.integers(12, size=(12, 2))], np.zeros((12, 2))))
+    expected = nx.betweenness_centrality(nx.DiGraph(world.graph), normalized=False)
+    assert betweenness(world, rng) == pytest.approx([expected[state] for state in range(12)])
+
+
+def test_the_best_cut_matches_networkx():
+    walk = np.array([0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5, 3])
+    cost, border = _best_cut(walk)
+    assert sorted(border) == [2, 3]
+    assert cost == pytest.approx(
+        nx.normalized_cut_size(nx.MultiGraph(list(zip(walk, walk[1:], strict=False))), {0, 1, 2})
+    )
+
+
+def test_eigenvectors_match_networkx():
+    links = skills.explore(Grid(random_rooms().text)).links
+    laplacian = nx.normalized_laplacian_matrix(nx.Graph(links)).toarray()
+    expected = np.linalg.eigh(laplacian)[1][:, 1:4]
+    assert abs(smooth_vectors(links, 3) @ expected) == pytest.approx(np.eye(3), abs=1e-6)
+
+
+def test_the_first_eigenoptions_run_to_opposite_ends():
+    env = Grid(".....S.....")
+    options = skills.eigenoptions(env, 2)
+    assert sorted(run(env, options, number)[0] // 4 for number in range(2)) == [0, 2]
+
+
+def test_the_reward_gradient_finds_a_reward_off_the_beaten_track():
+    model = Grid(".....\n" * 5).model()
+    assert 0 not in skills.find_subgoals(model, "frequency_gradient")
+    assert skills.find_subgoals(model.with_rewards(1.0 * (model.next_states == 0)), "frequency_gradient")[0] == 0
+
+
+def test_salience_follows_the_test_or_else_what_is_rare():
+    env = Grid("key_door", observation="coordinates")
+    assert skills.find_subgoals(env, "salience", salient=lambda a, b: a[2] != b[2])[0].tolist() == [3, 0, 1]
+    assert sorted(obs.tolist() for obs in skills.find_subgoals(env, "salience")) == [[3, 0, 1], [3, 7, 1]]
+
+
+def test_clusters_are_rooms_unless_values_split_them():
+    world = skills.explore(Grid(TWO_ROOMS))
+    labels, columns = cluster_states(world), np.array(world.observations) % 7
+    assert len(set(labels[columns < 3])) == len(set(labels[columns > 3])) == 1 and labels.max() == 1
+    options = skills.cluster_options(world)
+    assert len(options) == 2 and run(Grid(TWO_ROOMS), options, 0)[0] in (10, 11)
+    left_pays = np.repeat(np.arange(16) % 4 == 0, 4).reshape(16, 4)
+    stay = Grid("....\n" * 4).model().with_rewards(left_pays)
+    plain, valued = (cluster_states(skills.explore(stay), weight).reshape(4, 4) for weight in (0, 1000))
+    assert (valued == valued[0]).all() and not (plain == plain[0]).all()
+
+
+def test_a_subgoal_option_takes_the_shortest_way_from_within_its_radius():
+    env = Grid(TWO_ROOMS)
+    obs, *_, info = run(env, skills.subgoal_options(env, [10]), 0)
+    assert (obs, info["duration"]) == (10, 4)
+    assert sorted(skills.subgoal_options(env, [10], radius=1)[0].policy.observations) == [9, 11]
+    with pytest.raises(rs.RewardsmithError, match="not among"):
+        skills.subgoal_options(env, [3])
+
+
+def test_a_subgoal_potential_peaks_there_and_is_safe():
+    env = Grid("two_rooms")
+    potential = skills.subgoal_potential(env, [27], gamma=0.9, weight=2)
+    assert [potential.value(27), potential.value(0)] == pytest.approx([2, 2 * 0.9**7])
+    assert rs.audit(env, bonus=potential, gamma=0.9).verdict == "safe"
+
+
+def test_hexq_finds_the_published_hierarchy_of_taxi(taxi):
+    options = skills.hexq_options(taxi, lambda obs: (obs // 20, obs // 4 % 5, obs % 4))
+    assert len(options) == 12
+    assert all(isinstance(choice, str) for option in options[8:] for choice in option.policy.values)
+    for seed in range(5):
+        env = gym.make("Taxi-v4")
+        destination = env.reset(seed=seed)[0] % 4
+        assert run(env, options, 8 + destination, seed)[2]
+
+
+def test_visa_finds_the_stands_of_taxi(taxi):
+    env = gym.make("Taxi-v4")
+    options = skills.visa_options(taxi, env.unwrapped.decode)
+    assert len(options) == 8
+    assert {tuple(env.unwrapped.decode(run(env, options, number)[0]))[:2] for number in range(8)} == STANDS
+    with pytest.raises(rs.RewardsmithError, match="factors="):
+        skills.visa_options(taxi)
+
+
+def test_visa_sees_through_chance_and_its_options_call_earlier_ones():
+    drink, eat = skills.visa_options("rewardsmith/HungryThirsty-v0")
+    assert drink.name == "at obs[0]=0, obs[1]=5: action 5"
+    assert eat.name == "at obs[0]=0, obs[1]=0, obs[3]=0: action 4"
+    assert run(gym.make("rewardsmith/HungryThirsty-v0"), [drink, eat], 1)[0][2] == 0
+
+
+def test_policy_blocks_are_what_the_solutions_share():
+    solutions = ["111130", "111102", "111121", "000033"]
+    policies = [lambda obs, actions=actions: int(actions[obs]) for actions in solutions]
+    first, second = skills.policy_blocks(Grid("......").model(), policies)
+    assert (first.policy.observations, first.policy.values) == ([0, 1, 2, 3], [1] * 4)
+    assert (second.policy.observations, second.policy.values) == ([4], [3])

@@ -1,0 +1,90 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rewardsmith as rs
+from rewardsmith.envs import Grid, Playroom
+from rewardsmith.skills import IntrinsicAgent, OptionActions
+
+
+def entered(*cells):
+    return lambda obs, next_obs: f"cell {next_obs}" if next_obs in cells and next_obs != obs else None
+
+
+def test_surprise_fades_as_its_closed_form_says():
+    agent = IntrinsicAgent(Grid("SG"), entered(1), remedies=(), gamma=0.9, alpha=0.2, tau=2).learn(300)
+    paid = agent.events["cell 1"].intrinsic_rewards
+    updates = np.maximum(np.arange(len(paid)) - 1, 0)  # the step that creates a skill does not train its model
+    assert len(paid) > 100 and paid == pytest.approx(2 * (1 - 0.9 * (1 - 0.8**updates)))
+
+
+def test_skills_take_the_shortest_way_and_work_in_a_new_task():
+    options = IntrinsicAgent(Grid("S...\n....\n...."), entered(5, 11), gamma=0.9, alpha=0.5).learn(20_000).options
+    assert [option.name for option in options] == ["cell 5", "cell 11"]
+    env = OptionActions(Grid("S...\n....\nG..."), options)
+    env.reset(seed=0)
+    obs, *_, info = env.step(5)
+    assert (obs, info["duration"]) == (11, 5)
+
+
+def test_behaviour_learns_the_task_too():
+    agent = IntrinsicAgent(Grid("S....G"), entered(2), alpha=0.5, gamma=0.9).learn(10_000)
+    before = agent.lifetime_return
+    assert agent.learn(1000).lifetime_return - before > 140
+
+
+def test_living_in_pieces_equals_living_at_once():
+    whole = IntrinsicAgent(Playroom(), Playroom.salient, seed=3).learn(6000).events
+    pieces = IntrinsicAgent(Playroom(), Playroom.salient, seed=3).learn(1234).learn(4766).events
+    assert list(whole) == list(pieces) and next(iter(whole)) == "light on"
+    for name, log in whole.items():
+        assert np.array_equal(log.steps, pieces[name].steps)
+        assert np.array_equal(log.intrinsic_rewards, pieces[name].intrinsic_rewards)
+
+
+def test_boredom_ends_the_obsession_with_the_switch():
+    def flicks(remedies):
+        return len(
+            IntrinsicAgent(Playroom(), Playroom.salient, remedies=remedies).learn(20_000).events["light on"].steps
+        )
+
+    assert flicks(["boredom"]) < flicks([]) / 4
+
+
+def test_caution_gives_up_a_skill_that_cannot_finish():
+    def wasted(remedies):
+        steps = iter(range(10**6))  # the event's state comes only once
+        env = gym.wrappers.TransformObservation(Grid("S"), lambda obs: int(next(steps) == 20), None)
+        return (
+            IntrinsicAgent(env, entered(1), remedies=remedies, tau=0, epsilon=1).learn(2000).events["cell 1"].steps_run
+        )
+
+    assert wasted([]) > 1950 > wasted(["caution"])
+
+
+def test_agency_drops_an_event_that_comes_by_itself():
+    rng = np.random.default_rng(0)
+    env = gym.wrappers.TransformObservation(Grid("S...", slip=0.1), lambda obs: (obs, rng.random() < 0.1), None)
+
+    def salient(obs, next_obs):
+        return ["noise"] * next_obs[1] + ["end"] * (next_obs[0] == 3 != obs[0])
+
+    agent = IntrinsicAgent(env, salient).learn(10_000)
+    assert agent.events["end"].caused and not agent.events["noise"].caused
+    assert not agent.events["noise"].intrinsic_rewards[-100:].any()
+    assert [option.name for option in agent.options] == ["end"]
+
+
+@pytest.mark.parametrize(
+    ("salient", "settings", "message"),
+    [
+        (lambda obs, next_obs: 1.5, {}, "Return a name"),
+        (lambda obs, next_obs: f"{obs} to {next_obs}", {}, "too many salient events"),
+        (None, {}, "must be a function"),
+        (entered(1), {"remedies": ["sleep"]}, "'boredom'"),
+        (entered(1), {"gamma": 1}, "gamma"),
+    ],
+)
+def test_mistakes_are_named(salient, settings, message):
+    with pytest.raises(rs.RewardsmithError, match=message):
+        IntrinsicAgent(Grid(), salient, **settings).learn(20_000)
