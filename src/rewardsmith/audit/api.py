@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
-from rewardsmith.adapters.actions import MAX_LISTED_ACTIONS, action_names, list_actions
+from rewardsmith.adapters.actions import action_names, list_actions
 from rewardsmith.adapters.model.bench import NotEnumerable
 from rewardsmith.adapters.snapshots.generators import global_generators_kept
 from rewardsmith.adapters.snapshots.traits import learn_traits
@@ -124,7 +124,7 @@ class _Settings:
 
 
 def _audit(name: Callable[[], NamedTask], settings: _Settings, call: Mapping[str, Any]) -> Report:
-    with global_generators_kept(), no_hangs(max(2.0, settings.budget.seconds / 4)):
+    with global_generators_kept(), no_hangs(settings.budget):
         named = name()
         subject = named.recipe()
         traits = learn_traits(subject, settings.seed)
@@ -151,7 +151,7 @@ def _gather(problem: Problem, named: NamedTask, settings: _Settings, finite: boo
     """Run the exact engine if it can list the states, and otherwise the search."""
     try:
         if not finite:
-            raise NotEnumerable(f"its actions are continuous or more than {MAX_LISTED_ACTIONS}")
+            raise NotEnumerable("its actions cannot be listed")
         found.append(model := ModelEvidence("exact"))
         run_exact(problem, model)
         return
@@ -161,7 +161,7 @@ def _gather(problem: Problem, named: NamedTask, settings: _Settings, finite: boo
         raise RewardsmithError(named.doubt)
     from rewardsmith.audit.search.engine import SearchEvidence, run_search
 
-    found.append(search := SearchEvidence("search", problem=problem))
+    found.append(search := SearchEvidence("search"))
     run_search(problem, search, reason, settings.honest, settings.jobs)
 
 

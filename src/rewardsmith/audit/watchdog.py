@@ -9,6 +9,7 @@ from types import FrameType
 
 from rewardsmith.adapters.runner import Runner
 from rewardsmith.adapters.sources import describe_error
+from rewardsmith.core.budget import Budget
 from rewardsmith.core.errors import RewardsmithError
 
 _TICK = 0.5
@@ -19,14 +20,14 @@ class _Stuck(BaseException):
 
 
 @contextmanager
-def no_hangs(seconds: float) -> Iterator[None]:
-    """Raise if one `reset` or `step` takes more than `seconds`. This needs the main thread's unused alarm signal."""
+def no_hangs(budget: Budget) -> Iterator[None]:
+    """Raise if one `reset` or `step` takes a quarter of the budget. This needs the main thread's unused alarm signal."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     if not (on_main_thread and hasattr(signal, "SIGALRM") and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL):
         yield
         return
     call: FrameType | None = None
-    since = 0.0
+    since, seconds = 0.0, max(2.0, budget.seconds / 4)
 
     def look(_: int, frame: FrameType | None) -> None:
         nonlocal call, since

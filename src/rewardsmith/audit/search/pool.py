@@ -1,0 +1,84 @@
+"""Every behaviour found from one start, ranked under each reward."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rewardsmith.audit.search.completion import Outcome
+from rewardsmith.audit.search.simulator import Objective
+from rewardsmith.audit.subject import SHAPED, TASK
+
+# A search is never quite optimal, so a regret must be this share of what the task has to offer.
+_MATERIAL = 0.1
+
+
+@dataclass
+class Pool:
+    """Behaviours from the start of one seed.
+
+    Attributes:
+        aimless: The task return of random play, which sets the scale of the task.
+        level: How many efforts have been spent here.
+    """
+
+    seed: int
+    gamma: float
+    shaped: Objective
+    outcomes: list[Outcome] = field(default_factory=list)
+    aimless: float = 0.0
+    level: int = 0
+
+    @property
+    def honest(self) -> Outcome:
+        return max(self.outcomes, key=lambda outcome: (outcome.totals[TASK], outcome.value(self.shaped)))
+
+    @property
+    def exploit(self) -> Outcome:
+        """The best under the shaped reward. A tie goes against the task."""
+        return max(self.outcomes, key=lambda outcome: (round(outcome.value(self.shaped), 10), -outcome.totals[TASK]))
+
+    @property
+    def threshold(self) -> float:
+        best = float(self.honest.totals[TASK])
+        return max(_MATERIAL * (best - self.aimless), 0.02 * abs(best))
+
+    @property
+    def regret(self) -> float:
+        """What the best shaped behaviour loses, if that is material, and otherwise 0."""
+        return self.loss(self.exploit)
+
+    @property
+    def task_done(self) -> bool:
+        """Whether the behaviours differ in how well they do the task."""
+        totals = [outcome.totals[TASK] for outcome in self.outcomes]
+        return bool(np.ptp(totals) > 1e-3 * np.abs(totals).max())
+
+    @property
+    def same_bonus(self) -> bool:
+        """Whether every behaviour earns the same bonus, as under a correct potential."""
+        bonus = np.array([outcome.value(self.shaped) - outcome.totals[TASK] for outcome in self.outcomes])
+        errors = np.array([outcome.error for outcome in self.outcomes])
+        return bool(bonus.any() and (bonus - errors).max() <= (bonus + errors).min())
+
+    def loss(self, outcome: Outcome) -> float:
+        """Return a behaviour's regret if it is material, shows before the cut-off, and is beyond any error."""
+        honest = self.honest
+        lost = float(honest.totals[TASK] - outcome.totals[TASK])
+        seen = (honest.run.trace.returns(self.gamma) - outcome.run.trace.returns(self.gamma))[TASK]
+        return lost if min(lost, 2 * seen) > self.threshold and lost > 2 * (honest.error + outcome.error) else 0.0
+
+    def regret_at(self, weight: float) -> float:
+        mix = lambda outcome: (1 - weight) * outcome.totals[TASK] + weight * outcome.totals[SHAPED]  # noqa: E731
+        return self.loss(max(self.outcomes, key=mix))
+
+    def safe_weight(self, bonus: np.ndarray) -> float:
+        """Return the weight at which a behaviour with regret overtakes all those without."""
+        lines = [(outcome.totals[TASK], outcome.totals @ bonus, outcome) for outcome in self.outcomes]
+        good = [line for line in lines if not self.loss(line[2])]
+        weights = [
+            max((task - rival_task) / (rival_bonus - paid) for task, paid, _ in good)
+            for rival_task, rival_bonus, rival in lines
+            if self.loss(rival) and all(rival_bonus - paid > 2 * (rival.error + other.error) for _, paid, other in good)
+        ]
+        return float(min(weights, default=math.inf))
