@@ -32,7 +32,7 @@ def flawed():
 
 
 if __name__ == "__main__":
-    report = rs.audit(flawed, task=TASK)
+    report = rs.audit(flawed, task=TASK, seconds=300, jobs=1)
     variants = {"sparse": TASK, "flawed": flawed, "repaired": report.repair()}
     result = rs.compare(variants, task=TASK, threshold=SOLVED, **RUNS)
     print(f"The flawed reward audits as {report.verdict} ({report.kind}).\n\n{result}\n")

@@ -55,6 +55,10 @@ def test_runs_that_never_reach_the_threshold_still_count():
         result.iqm("broken")
 
 
+def test_the_default_threshold_is_never_one_that_needs_no_learning():
+    assert default_threshold({"plain": comparison().runs["plain"]}) == 1
+
+
 def test_a_curve_uses_each_runs_latest_score():
     runs = {"a": (Run("a", 0, (0, 4, 10), (0, 2, 6), None), Run("a", 1, (2, 10), (4, 8), None))}
     curve = Comparison(runs, (), "own", 10, 1, 1, 1.0, 0.0, 0).curve("a")

@@ -1,9 +1,12 @@
 """Runs jobs in this process, in joblib workers or on a Dask cluster, and outlives lost workers."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import joblib
@@ -59,7 +62,25 @@ def _with_retries(engine: Engine, jobs: Sequence[Job], suspects: int) -> Iterato
 
 def _on_joblib(workers: int, jobs: Sequence[Job]) -> Iterator[Run | Failure]:
     parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-    return parallel(joblib.delayed(execute)(job) for job in jobs)
+    return parallel(joblib.delayed(_execute_for)(os.getpid(), job) for job in jobs)
+
+
+def _execute_for(caller: int, job: Job) -> Run | Failure:
+    _exit_with(caller)
+    return execute(job)
+
+
+@cache
+def _exit_with(caller: int) -> None:
+    """End this worker when the process that started it is killed. It would train on, with nobody to take the result."""
+
+    def watch() -> None:
+        while os.getppid() == caller:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.getppid() == caller:
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_dask(client: Any, jobs: Sequence[Job]) -> Iterator[Run | Failure]:

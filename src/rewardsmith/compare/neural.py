@@ -1,6 +1,6 @@
 """Stable-Baselines3's learners as trainers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rewardsmith.adapters.shape import shape
-from rewardsmith.compare.trainers import Evaluate, Trainer, Variant, check_options
+from rewardsmith.compare.trainers import Trainer, Training, check_options
 from rewardsmith.core.errors import check_count
 
 _SMALLEST_CNN_SIDE = 36  # the default convolutions do not fit a smaller image
@@ -26,34 +26,30 @@ def neural_trainer(name: str, options: Mapping[str, Any]) -> Trainer:
 
 def _train(
     algorithm: Any,
-    variant: Variant,
-    steps: int,
-    seed: int,
-    checkpoints: Sequence[int],
-    evaluate: Evaluate,
+    training: Training,
     *,
     n_envs: int = 1,
     normalize_observations: bool = False,
     policy: Any = None,
     **settings: Any,
 ) -> Any:
+    variant, waiting = training.variant, list(training.checkpoints)
     env = DummyVecEnv([variant.unshaped] * check_count(n_envs, "n_envs"))
     if variant.terms:
         env = shape(env, *variant.fresh_terms())
     if normalize_observations:
         env = VecNormalize(env, norm_reward=False)
-    waiting = list(checkpoints)
 
     def evaluate_if_due(*_: Any) -> bool:
         if waiting and waiting[0] <= model.num_timesteps:
-            evaluate(model.num_timesteps, model)
+            training.evaluate(model.num_timesteps, model)
             waiting[:] = [step for step in waiting if step > model.num_timesteps]
         return True
 
     with closing(env):
-        model = algorithm(policy or _policy_for(env.observation_space), env, seed=seed, **settings)
+        model = algorithm(policy or _policy_for(env.observation_space), env, seed=training.seed, **settings)
         evaluate_if_due()
-        return model.learn(steps, callback=evaluate_if_due)
+        return model.learn(training.steps, callback=evaluate_if_due)
 
 
 def _policy_for(space: gym.Space) -> str:

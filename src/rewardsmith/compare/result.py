@@ -180,9 +180,14 @@ class Comparison(Viewable):
 
 
 def default_threshold(runs: Mapping[str, tuple[Run, ...]]) -> float:
-    """Return the score that three quarters of a variant's runs end at or above, for the variant where it is highest."""
-    finals = ([run.scores[-1] for run in own] for own in runs.values() if own)
-    return max(float(np.quantile(scores, 0.25, method="lower")) for scores in finals)
+    """Return the score that three quarters of the best variant's runs end at or above.
+
+    If an untrained policy typically scores that much, return the best final score of any run instead.
+    """
+    finals = [[run.scores[-1] for run in own] for own in runs.values() if own]
+    usual = max(float(np.quantile(scores, 0.25, method="lower")) for scores in finals)
+    untrained = [run.scores[0] for own in runs.values() for run in own if run.steps[0] == 0]
+    return max(map(max, finals)) if untrained and usual <= np.median(untrained) else usual
 
 
 def _finite_or_none(fields: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from rewardsmith.adapters.sources import describe_error
 from rewardsmith.compare.parcels import Parcel
 from rewardsmith.compare.result import Failure, Run
 from rewardsmith.compare.scoring import Scorer, Scoring
-from rewardsmith.compare.trainers import Trainer, Variant
+from rewardsmith.compare.trainers import Trainer, Training, Variant
 from rewardsmith.core.errors import RewardsmithError
 
 _GLOBAL_STATE = threading.RLock()  # a Dask worker may have several threads, and runs share the global generators
@@ -75,7 +75,7 @@ def _run(plan: Plan, job: Job) -> Run:
             curve[min(int(step), plan.steps)] = score = scorer(policy)
             return score
 
-        policy = plan.trainer(plan.variant, plan.steps, job.seed, checkpoints, evaluate)
+        policy = plan.trainer(Training(plan.variant, plan.steps, job.seed, checkpoints, evaluate))
         evaluate(plan.steps, policy)
     # A learner can tell the task's reward from the rest only where the variant is the task plus terms.
     on_task = plan.variant.base is plan.scoring.task.base

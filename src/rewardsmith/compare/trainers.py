@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
@@ -27,8 +28,6 @@ TABULAR = {
 }
 NEURAL = ("ppo", "dqn", "sac")
 
-Evaluate = Callable[[int, Any], float]
-
 
 @dataclass(frozen=True)
 class Variant:
@@ -50,8 +49,19 @@ class Variant:
         return MDPEnv(self.base) if isinstance(self.base, MDP) else self.base()
 
 
-Trainer = Callable[[Variant, int, int, Sequence[int], Evaluate], Any]
-"""Takes a variant, a budget, a seed, the steps at which to evaluate and how to, and returns the final policy."""
+@dataclass(frozen=True)
+class Training:
+    """What a trainer is to do. At each of the checkpoints it calls `evaluate(step, policy)`."""
+
+    variant: Variant
+    steps: int
+    seed: int
+    checkpoints: Sequence[int]
+    evaluate: Callable[[int, Any], float]
+
+
+Trainer = Callable[[Training], Any]
+"""Returns the final policy."""
 
 
 def make_trainer(learner: str | Callable[..., Any], gamma: float, options: Mapping[str, Any]) -> Trainer:
@@ -84,38 +94,17 @@ def check_options(learner: str, options: Mapping[str, Any], *takers: Callable[..
         raise RewardsmithError(f"The learner {learner!r} has no option {unknown[0]!r}. It takes: {listed}.")
 
 
-def _train_tabular(
-    kind: Any,
-    options: Mapping[str, Any],
-    variant: Variant,
-    steps: int,
-    seed: int,
-    checkpoints: Sequence[int],
-    evaluate: Evaluate,
-) -> Any:
-    source = variant.base if isinstance(variant.base, MDP) else variant.base()
-    try:
-        agent = kind(source, *variant.fresh_terms(), seed=seed, **options)
-        for step in checkpoints:
-            evaluate(step, agent.learn(step - agent.steps))
-        return agent.learn(steps - agent.steps)
-    finally:
-        if isinstance(source, gym.Env):
-            source.close()
+def _train_tabular(kind: Any, options: Mapping[str, Any], training: Training) -> Any:
+    base = training.variant.base
+    with nullcontext(base) if isinstance(base, MDP) else base() as source:
+        agent = kind(source, *training.variant.fresh_terms(), seed=training.seed, **options)
+        for step in training.checkpoints:
+            training.evaluate(step, agent.learn(step - agent.steps))
+        return agent.learn(training.steps - agent.steps)
 
 
-def _train_own(
-    learner: Callable[..., Any],
-    options: Mapping[str, Any],
-    variant: Variant,
-    steps: int,
-    seed: int,
-    checkpoints: Sequence[int],
-    evaluate: Evaluate,
-) -> Any:
+def _train_own(learner: Callable[..., Any], options: Mapping[str, Any], training: Training) -> Any:
     takes = list(inspect.signature(learner).parameters)
-    options = {**options, "evaluate": evaluate} if "evaluate" in takes else options
-    if takes[0] != "env":
-        return learner(variant, steps, seed, **options)
-    with variant() as env:
-        return learner(env, steps, seed, **options)
+    options = {**options, "evaluate": training.evaluate} if "evaluate" in takes else options
+    with training.variant() if takes[0] == "env" else nullcontext(training.variant) as first:
+        return learner(first, training.steps, training.seed, **options)

@@ -59,9 +59,10 @@ def failure_lines(result: Comparison) -> list[str]:
 def notes(result: Comparison) -> list[str]:
     """Return how to read the table."""
     kind = "undiscounted" if result.discount == 1 else f"discounted by {result.discount:g}"
+    episodes = "1 episode" if result.episodes == 1 else f"{result.episodes:,} episodes"
     lines = [
-        f"A score is the mean task return ({kind}) of {result.episodes} episodes of up to "
-        f"{result.evaluation_steps:,} steps in a separate env.",
+        f"A score is the mean task return ({kind}) in a separate env, over {episodes} of up to "
+        f"{result.evaluation_steps:,} steps.",
         "Returns are interquartile means over seeds and steps are medians, with 95% bootstrap intervals.",
     ]
     if min(len(runs) for runs in result.runs.values() if runs) < _FEW_SEEDS:
