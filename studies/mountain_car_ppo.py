@@ -11,7 +11,6 @@ import gymnasium as gym
 from matplotlib.figure import Figure
 
 import rewardsmith as rs
-from rewardsmith.report.compare_page import draw_curves
 
 ROOT = Path(__file__).parents[1]
 TASK = "MountainCar-v0"
@@ -40,5 +39,5 @@ if __name__ == "__main__":
         print(f"{name}: ends solved on {(scores >= SOLVED).sum()} of {len(scores)} seeds; best {scores.max():.0f}")
 
     figure = Figure(figsize=(6.5, 3.2), layout="constrained")
-    draw_curves(result, figure.add_subplot(title="PPO on MountainCar"))
+    result.plot(figure.add_subplot(title="PPO on MountainCar"))
     figure.savefig(ROOT / "docs/img/mountain_car_ppo.png", dpi=90)

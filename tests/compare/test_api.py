@@ -28,7 +28,7 @@ def test_scores_are_task_returns_whatever_was_trained_on():
 
 @pytest.mark.parametrize("learner", TABULAR)
 def test_a_model_scores_as_its_env_does(learner):
-    variants, settings = {"flawed": [closer], "fixed": potential()}, {"steps": 200, "evaluations": 2, "seeds": 1}
+    variants, settings = {"flawed": closer, "fixed": potential()}, {"steps": 200, "evaluations": 2, "seeds": 1}
     on_model, live = (
         rs.compare(variants, task=task, learner=learner, discounted=True, episodes=1, evaluation_steps=30, **settings)
         for task in (Grid(open_map(SIZE)).model(), Grid(open_map(SIZE)))

@@ -42,3 +42,16 @@ def test_sb3_learns_the_variants_reward_and_is_scored_on_the_task(learner, steps
     result = rs.compare(variants, task=Dial(continuous=learner == "sac"), **call)
     assert result.scores["plain"][0] > 0.7 and 0 <= result.scores["reversed"][0] < 0.3
     assert result.runs["plain"][0].steps == (0, steps // 2, steps)
+
+
+def test_an_own_recurrent_model_keeps_its_memory_through_each_scored_episode():
+    contrib = pytest.importorskip("sb3_contrib")
+
+    def learner(env, steps, seed):
+        model = contrib.RecurrentPPO("MlpLstmPolicy", env, seed=seed, policy_kwargs={"lstm_hidden_size": 4})
+        model.predict = lambda obs, memory, deterministic: (np.full(len(obs), int(memory is not None)), "remembered")
+        return model
+
+    two_steps = gym.wrappers.TimeLimit(rs.envs.Grid("S.", step_reward=0), 2)
+    task = rs.shape(two_steps, lambda obs, action, next_obs: action)
+    assert rs.compare({"a": []}, task=task, learner=learner, seeds=1, episodes=2).scores["a"].tolist() == [1]

@@ -18,6 +18,7 @@ from rewardsmith.core.errors import RewardsmithError, check_count
 from rewardsmith.core.files import PathLike
 from rewardsmith.core.term import Term
 from rewardsmith.tabular.mdp import MDP
+from rewardsmith.terms.function import accepts
 from rewardsmith.terms.shaper import named_terms
 
 
@@ -41,9 +42,7 @@ def read_variants(variants: Any, task: Variant) -> dict[str, Variant]:
             'Give the variants by name, as in {"sparse": make_a, "shaped": make_b}, or give an audit report.'
         )
     return {
-        name: Variant(task.base, tuple(named_terms(given)))
-        if isinstance(given, Term | list | tuple | Mapping)
-        else Variant(_source(given))
+        name: Variant(task.base, tuple(named_terms(given))) if _is_terms(given) else Variant(_source(given))
         for name, given in variants.items()
     }
 
@@ -113,6 +112,11 @@ def _fits(own: gym.Space, needed: gym.Space) -> bool:
 
 def _ids(env: gym.Env) -> set[str]:
     return {spec.id} if (spec := env.unwrapped.spec) else set()
+
+
+def _is_terms(given: Any) -> bool:
+    is_bonus = callable(given) and not accepts(given) and accepts(given, "obs", "action", "next_obs")
+    return is_bonus or isinstance(given, Term | list | tuple | Mapping)
 
 
 def _source(given: Any) -> Any:

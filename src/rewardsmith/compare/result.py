@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -153,6 +154,10 @@ class Comparison(Viewable):
         steps = steps[:: -math.ceil(len(steps) / _MOST_CURVE_POINTS)][::-1]
         scores = [np.array(run.scores)[np.searchsorted(run.steps, steps, side="right") - 1] for run in runs]
         return dict(zip(steps.tolist(), map(interquartile_mean, np.transpose(scores)), strict=True))
+
+    def plot(self, axes: Any) -> None:
+        """Draw the learning curves, with their intervals, on a Matplotlib axes."""
+        resolve_name("rewardsmith.report.compare_page:draw_curves")(self, axes)
 
     def to_csv(self) -> str:
         """Return every score as a row of variant, seed, step and task_return."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -19,6 +20,8 @@ from rewardsmith.tabular.mdp import MDP
 
 ENDLESS_TASK_STEPS = 1000
 PATIENCE = 10_000  # an episode that lasts this long is taken to be endless
+
+Actor = Callable[[list[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,15 @@ class Scorer(ExitStack):
 
             limits = scoring.episodes, scoring.horizon, scoring.discount
             return sampled_return(model, policy.policy, *limits, self._seeds[0])
-        if hasattr(policy, "get_vec_normalize_env"):  # a network is far quicker on all the episodes at once
-            total = self._play(lambda observations: _predict(policy, observations), self._seeds)
-        else:
-            act = _as_function(policy)
-            total = sum(self._play(lambda observations: map(act, observations), [seed]) for seed in self._seeds)
+        # A network is far quicker on all the episodes at once. Any other policy may keep state, so it plays one.
+        together = _is_sb3_model(policy) and not hasattr(policy.policy, "lstm_actor")
+        groups = [self._seeds] if together else [[seed] for seed in self._seeds]
+        total = sum(self._play(_actor(policy), seeds) for seeds in groups)
         if not math.isfinite(total):
             raise RewardsmithError(f"The task's return is {total}. Make every task reward a finite number.")
         return total / scoring.episodes
 
-    def _play(self, act: Callable[[list[Any]], Iterable[Any]], seeds: list[int]) -> float:
+    def _play(self, act: Actor, seeds: list[int]) -> float:
         """Return the summed return of one episode for each seed, played side by side."""
         while len(self._envs) < len(seeds):
             self._envs.append(self.enter_context(self._scoring.task()))
@@ -79,7 +81,8 @@ class Scorer(ExitStack):
 def episode_horizon(env: gym.Env) -> int:
     """Return how long a scored episode may last: to the env's own end, unless a trial shows that it may have none."""
     if env.has_wrapper_attr("_max_episode_steps"):
-        return int(env.get_wrapper_attr("_max_episode_steps"))
+        limit = int(env.get_wrapper_attr("_max_episode_steps"))
+        return limit if isinstance(env, gym.wrappers.TimeLimit) else max(limit, PATIENCE)  # wrappers may add steps
     env.action_space.seed(0)
     with suppress(Exception):  # the runs will report an env that fails
         for _ in range(4):
@@ -96,17 +99,29 @@ def _has_a_row_per_state(policy: Any, model: MDP) -> bool:
     return rows is states or (isinstance(rows, range) and isinstance(states, range) and rows == states)
 
 
-def _predict(model: Any, observations: list[Any]) -> Iterable[Any]:
-    batch, normalizer = stack(observations), model.get_vec_normalize_env()
-    actions = model.predict(normalizer.normalize_obs(batch) if normalizer else batch, deterministic=True)[0]
-    return actions.tolist() if actions.ndim == 1 else actions
+def _is_sb3_model(policy: Any) -> bool:
+    return hasattr(policy, "get_vec_normalize_env")
 
 
-def _as_function(policy: Any) -> Callable[[Any], Any]:
-    act = getattr(policy, "act", policy)
-    if not callable(act):
+def _actor(policy: Any) -> Actor:
+    """Return what maps observations to actions for the length of one episode."""
+    if _is_sb3_model(policy):
+        return _sb3_actor(policy)
+    if not callable(act := getattr(policy, "act", policy)):
         raise RewardsmithError(
             f"The learner gave {policy!r:.80} as its policy. Return a function from an observation to an action, "
             "an object with such an `act` method, or a Stable-Baselines3 model."
         )
+    return partial(map, act)
+
+
+def _sb3_actor(model: Any) -> Actor:
+    normalizer, memory = model.get_vec_normalize_env(), None
+
+    def act(observations: list[Any]) -> Iterable[Any]:
+        nonlocal memory
+        batch = normalizer.normalize_obs(stack(observations)) if normalizer else stack(observations)
+        actions, memory = model.predict(batch, memory, deterministic=True)
+        return actions.tolist() if actions.ndim == 1 else actions
+
     return act
