@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import gymnasium as gym
@@ -23,6 +23,8 @@ from rewardsmith.tabular.mdp import MDP
 from rewardsmith.terms.potential import Potential
 from rewardsmith.terms.shaper import named_terms
 
+_ROWS_SCORED_TWICE = 256
+
 
 def make_driver(
     source: Any, terms: Sequence[Any], gamma: float, time_limit: str, horizon: int | None, seed: int
@@ -32,9 +34,8 @@ def make_driver(
     _check_assumptions([Assumption.of(term) for term in named], gamma, time_limit)
     if isinstance(source, MDP) and all(_reads_one_step(part) for term in named for part in term.walk()):
         return ModelDriver(source, *_shaped_rewards(source, named, horizon is not None), horizon, seed)
-    env = (
-        MDPEnv(source) if isinstance(source, MDP) else source if isinstance(source, gym.Env) else env_factory(source)()
-    )
+    env = MDPEnv(source) if isinstance(source, MDP) else source
+    env = env if isinstance(env, gym.Env) else env_factory(env)()
     if env.has_wrapper_attr("shaping_assumptions"):
         _check_assumptions(env.get_wrapper_attr("shaping_assumptions")(), gamma, time_limit)
     limited = env if horizon is None else gym.wrappers.TimeLimit(env, horizon)
@@ -88,9 +89,19 @@ def _shaped_rewards(mdp: MDP, terms: Sequence[Term], has_horizon: bool) -> tuple
         term, batch = _ready_to_score(term.copy(), by_state, env.observations)
         term.bind(env.observation_space, env.action_space, rows)
         term.begin(batch.obs, batch.envs)
+        _check_repeatable(term, batch)
         for cut_off, shaped in enumerate(rewards):
             shaped[outcomes] += term.checked_score(replace(batch, truncated=np.full(rows, bool(cut_off))))
     return rewards[0], rewards[-1]
+
+
+def _check_repeatable(term: Term, batch: Transitions) -> None:
+    sample = Transitions(*(take(getattr(batch, field.name), slice(_ROWS_SCORED_TWICE)) for field in fields(batch)))
+    if not np.allclose(term.checked_score(sample), term.checked_score(sample)):
+        raise RewardsmithError(
+            f"The term {term.name!r} gave one step two different bonuses, so it cannot be written into a model. "
+            "Learn on the env instead, or keep its state in a Term that has an `update` method."
+        )
 
 
 def _ready_to_score(term: Term, by_state: Transitions, observations: Sequence[Any]) -> tuple[Term, Transitions]:

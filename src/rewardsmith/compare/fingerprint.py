@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
 from functools import cached_property
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -84,6 +84,8 @@ def _content(value: Any) -> Any:
             return value.fget, value.fset
         case frozenset():
             return set(value)
+        case MappingProxyType():
+            return dict(value)
         case staticmethod() | classmethod():
             return value.__func__
         case cached_property():

@@ -174,6 +174,7 @@ def test_an_endless_episode_is_refused_rather_than_awaited(monkeypatch):
     [
         (lambda: learners.QLearning(Grid(), potential(), gamma=0.9), "gamma=0.99"),
         (lambda: learners.QLearning(rs.shape(Grid(), potential()), time_limit="end"), "time_limit"),
+        (lambda: learners.QLearning(Grid().model(), lambda s, a, s2: np.random.random()), "two different"),
         (lambda: learners.QLearning(Grid(), alpha=0), "alpha"),
         (lambda: learners.QLearning(Grid(), initial_values=[1, 2]), "2 rows"),
         (lambda: learners.QLearning(Grid(), initial_values=np.nan), "not finite"),
