@@ -53,6 +53,7 @@ def mdp_from_env(
                 raise NotEnumerable(f"its actions are continuous or more than {MAX_LISTED_ACTIONS}")
             traits = learn_traits(runner, seed)
             explorer = Explorer(make_runner, traits, not traits.clock_shown, seed, budget)
+            explorer.known.thorough, explorer.known.checks_cutoff = clock == "auto", False
             explorer.explore(_EFFORT)
             explorer.close()
             _check_exact(explorer)

@@ -16,6 +16,7 @@ import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from rewardsmith.adapters.copying import copy_env
 from rewardsmith.core.errors import RewardsmithError
 
 EnvSource = gym.Env | EnvSpec | str | Callable[..., gym.Env]
@@ -52,6 +53,9 @@ class EnvFactory:
         """How messages and reports refer to the env."""
         if isinstance(self.source, EnvSpec):
             return self.source.id
+        if isinstance(self.source, gym.Env):
+            inner = self.source.unwrapped
+            return inner.spec.id if inner.spec else type(inner).__name__
         return getattr(self.source, "__name__", None) or str(self.source)
 
     def _make(self, source: Any) -> Any:
@@ -61,13 +65,7 @@ class EnvFactory:
             return source(**self.kwargs) if callable(source) else source
         if self.kwargs:
             raise RewardsmithError(f"{self.name} is already built, so it takes no keyword arguments. Name its factory.")
-        try:
-            # Unlike deepcopy, this points closures at the copy.
-            return cloudpickle.loads(cloudpickle.dumps(source))
-        except Exception as error:
-            raise RewardsmithError(
-                f"The env {self.name} cannot be copied ({error}). Pass a function that makes it instead."
-            ) from error
+        return copy_env(source)
 
 
 def env_factory(source: EnvSource | EnvFactory, kwargs: Mapping[str, Any] | None = None) -> EnvFactory:

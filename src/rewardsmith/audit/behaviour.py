@@ -83,7 +83,7 @@ def _in_continuous_space(exploit: Trace, honest: Trace) -> tuple[Kind, Cycle | N
     gaps = np.array([np.abs(path[lag:] - path[:-lag]).mean() for lag in range(1, len(path) * 2 // 3)])
     returns = np.flatnonzero(gaps < 0.7 * np.maximum.accumulate(gaps))
     if not len(returns):
-        return "detour", None
+        return "stall" if honest.terminated and not exploit.terminated else "detour", None
     lap = int(returns[0] + gaps[returns[0] : 2 * returns[0]].argmin()) + 1
     start = int(np.abs(path[lap:] - path[:-lap]).sum(axis=1)[: max(1, len(path) - 2 * lap)].argmin())
     return "loop", _cycle(exploit, (start, lap, (len(exploit.actions) - start) // lap), exact=False)

@@ -29,6 +29,7 @@ class Bicycle(gym.Env):
 
     Args:
         progress_bonus: Paid for each metre that a step gets nearer. Going away costs nothing, which is the flaw.
+            Pass 0 for the task alone.
         goal: Where the goal is, in metres. The bicycle starts at the origin, facing along the y axis.
         goal_radius: How near the front tyre must come.
         frame_skip: How many frames of 10 ms an action is held for.
@@ -41,7 +42,7 @@ class Bicycle(gym.Env):
 
     def __init__(
         self,
-        progress_bonus: float = 0.0,
+        progress_bonus: float = 1.0,
         goal: tuple[float, float] = (0.0, 15.0),
         goal_radius: float = 3.0,
         goal_reward: float = 1.0,

@@ -18,13 +18,13 @@ class DoorApproach(gym.Env):
     The action is a force, and the observation is the position and the velocity. The room spans -1 to 1.
 
     Args:
-        nearness_bonus: Each step pays this times `exp(-distance to the door)`. Going through would end that, so at
-            0.05 the best agent hovers in the doorway.
+        nearness_bonus: Each step pays this times `exp(-distance to the door)`. Going through would end that, so
+            the best agent hovers in the doorway. Pass 0 for the task alone.
     """
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 20}  # type: ignore[misc]
 
-    def __init__(self, nearness_bonus: float = 0.0, render_mode: str | None = None) -> None:
+    def __init__(self, nearness_bonus: float = 0.05, render_mode: str | None = None) -> None:
         self.nearness_bonus, self.render_mode = nearness_bonus, render_mode
         self.action_space = gym.spaces.Box(-1, 1, (2,))
         self.observation_space = gym.spaces.Box(-1, 1, (4,))

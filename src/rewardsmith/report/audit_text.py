@@ -1,6 +1,7 @@
 """An audit in the terminal."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -10,7 +11,8 @@ from rich.text import Text
 from rewardsmith.audit.records import Report
 from rewardsmith.audit.replaying import Replayed
 from rewardsmith.audit.subject import SHAPED, TASK
-from rewardsmith.report.audit_words import episode_row, exploit_lines, facts, headline, repair_lines, spelled, term_rows
+from rewardsmith.core.observations import flat_features, stack
+from rewardsmith.report.audit_words import episode_row, exploit_lines, facts, headline, repair_lines, term_rows
 
 _COLOURS = {"unsafe": "red", "safe": "green", "unrefuted": "yellow"}
 _SHOWN_STEPS = 12
@@ -36,7 +38,7 @@ def repair_view(report: Report, path: str) -> RenderableType:
     lines = [("Repair", summary), ("Shape", report.repair().description)]
     return Group(
         Padding(_labelled(lines), (1, 0, 1, 2), expand=False),
-        Text(repair_lines(report, path), overflow="ignore", no_wrap=True),
+        Text(repair_lines(path), overflow="ignore", no_wrap=True),
     )
 
 
@@ -49,10 +51,10 @@ def replay_view(episode: Replayed, every_step: bool) -> RenderableType:
     rows = [
         [
             str(time + 1),
-            spelled(trace.actions[time : time + 1], episode.action_names).replace(
-                "1 continuous actions", str(trace.actions[time])
-            ),
-            f"{' '.join(str(trace.observations[time + 1]).split()):.40}",
+            episode.action_names[action]
+            if isinstance(action := trace.actions[time], int) and episode.action_names
+            else _brief(action),
+            _brief(trace.observations[time + 1]),
             f"{trace.rewards[time][TASK]:.4g}",
             f"{trace.rewards[time][SHAPED]:.4g}",
         ]
@@ -66,6 +68,13 @@ def replay_view(episode: Replayed, every_step: bool) -> RenderableType:
         _table(["Step", "Action", "Observation", "Task", "Shaped"], rows),
         Text("Discounted returns: task {:.6g} and shaped {:.6g}, {}.\n".format(*episode.returns, result)),
     )
+
+
+def _brief(value: Any) -> str:
+    numbers = flat_features(stack([value]))[0]
+    return " ".join(
+        f"{number:.0f}" if number.is_integer() else f"{number:.3g}" for number in numbers[:4].tolist()
+    ) + " …" * (len(numbers) > 4)
 
 
 def _verdict(report: Report) -> Text:

@@ -93,12 +93,9 @@ def term_rows(report: Report) -> list[list[str]]:
     ]
 
 
-def repair_lines(report: Report, path: str) -> str:
+def repair_lines(path: str) -> str:
     """Return the code that puts a saved repair to use."""
-    return (
-        "import rewardsmith as rs\n\n"
-        f"env = rs.shape(task_env, rs.load({path!r}))  # task_env pays the task's reward, without your bonus"
-    )
+    return f"import rewardsmith as rs\n\nenv = rs.shape(task_env, rs.load({path!r}))  # your env without the bonus"
 
 
 def spelled(actions: Sequence[Any], names: Mapping[int, str]) -> str:

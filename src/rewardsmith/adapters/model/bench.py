@@ -16,7 +16,7 @@ from rewardsmith.adapters.model.dice import Dice
 from rewardsmith.adapters.runner import Runner, Step
 from rewardsmith.adapters.snapshots.clocks import clocks_of
 from rewardsmith.adapters.snapshots.frozen import ABSENT
-from rewardsmith.adapters.snapshots.generators import get_state
+from rewardsmith.adapters.snapshots.generators import get_state, moved
 from rewardsmith.adapters.snapshots.tracker import Slot, SlotName, Snapshot, Tracker
 from rewardsmith.adapters.snapshots.traits import Traits, wild_generators
 from rewardsmith.adapters.snapshots.watched import NUMBERS, Use, Watched, WatchedLog
@@ -39,6 +39,7 @@ class Knowledge:
     Attributes:
         read: The changing slots whose values matter.
         timed: Whether the step count is part of the state.
+        checks_cutoff: Whether it matters what a step pays when the time limit cuts it off.
         thorough: Whether to make the costly checks that only a proof needs.
         lists_draws: Whether the env's code accepts a stand-in for a random number.
         samples: How many samples stand for a step whose outcomes cannot be listed.
@@ -47,6 +48,7 @@ class Knowledge:
     traits: Traits
     read: set[SlotName] = field(default_factory=set)
     timed: bool = False
+    checks_cutoff: bool = True
     thorough: bool = False
     lists_draws: bool = True
     samples: int = 24
@@ -106,9 +108,10 @@ class Bench:
         self._wild = wild_generators(self.tracker)
         self._wild_luck = list(map(get_state, self._wild))
         self._hand_out(self.dice)
-        if traits.draws_wild:  # twin envs hold their generators in the same order, and must share their seeds
-            share = max(1, (len(self._wild) - 2) // len(self.runner.envs()))
-            self.dice.wild = [(n if n < 2 else 2 + (n - 2) % share, item) for n, item in enumerate(self._wild)]
+        # After the two global ones, twin envs hold their generators in the same order, and must share their seeds.
+        share = max(1, (len(self._wild) - 2) // len(self.runner.envs()))
+        used = [place for place in sorted(traits.wild) if place < len(self._wild)]
+        self.dice.wild = [(place if place < 2 else 2 + (place - 2) % share, self._wild[place]) for place in used]
         unread = [slot for slot in self.tracker.unsaved if slot.id not in traits.ticks]
         self._unread = [(slot.holder.store, slot.name, *_stand_in(slot), slot.id) for slot in unread]
 
@@ -166,8 +169,8 @@ class Bench:
     def check_wild_luck(self) -> None:
         """Raise `Relearn` if a generator other than the dice has been used, against what was known."""
         traits = self.known.traits
-        if not traits.draws_wild and self._wild_luck != list(map(get_state, self._wild)):
-            traits.draws = traits.draws_wild = True
+        if unknown := moved(self._wild, self._wild_luck) - traits.wild:
+            traits.draws, traits.wild = True, traits.wild | unknown
             raise Relearn
 
     def trust_nothing(self) -> NoReturn:

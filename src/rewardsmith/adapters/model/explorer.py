@@ -18,8 +18,8 @@ from rewardsmith.core.budget import Budget
 _FIRST_SEEDS = 48
 _MAX_SEEDS = 4000
 _MAX_LISTED_STARTS = 4096
-_SAMPLING_STEPS = 120_000
-_MAX_SAMPLES = 2000
+_SAMPLING_STEPS = 60_000
+_MAX_SAMPLES = 1000
 _SURVEY_COST = 40  # in steps, of each new layout
 
 

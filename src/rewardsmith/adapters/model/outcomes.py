@@ -4,6 +4,8 @@ import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rewardsmith.adapters.model.bench import NEVER, Bench, NotEnumerable, Relearn
 from rewardsmith.adapters.model.table import find_table_check
 from rewardsmith.adapters.snapshots.tracker import Snapshot
@@ -15,6 +17,7 @@ END = "end"  # opens the key of a state that only marks an episode's end
 
 _MAX_BRANCHES = 512
 _MAX_SWEEP = 5000
+_CHEAP_STEPS = 12_000  # so many are spent on every check, whether or not a proof is at stake
 
 
 class Outcome(NamedTuple):
@@ -47,7 +50,7 @@ class Outcomes:
         self.observations: dict[Hashable, Any] = {}
         self.cutoff_rewards: set[tuple[Rewards, Rewards]] = set()
         self.horizon: int | None = None
-        self.limit_terminates = self.skipped_checks = self.unlisted = self.trust_last_step = False
+        self.limit_terminates = self.skipped_checks = self.unlisted = False
         self.sampled = 0
         self._follow = self._timed if self._known.timed else self._stationary
         self._state, self._actions = state, actions
@@ -127,10 +130,12 @@ class Outcomes:
         if not bench.clocks:
             return Outcome(name, rewards)
         last = NEVER if self.horizon is None else self.horizon - 1
-        changes = []
-        time, current = bench.next_time(0), rewards
+        changes: list[tuple[int, Rewards]] = []
+        time = bench.next_time(0)
         if time is None:
-            time = 1 if self._varies(state, action, first) else last
+            guessed = self._guessed_changes(state, action, first)
+            time, changes = (1, []) if guessed is None else (last, guessed)
+        current = changes[-1][1] if changes else rewards
         while time < last:
             if self.horizon is None:
                 raise NotEnumerable("its steps depend on a step count that no time limit bounds")
@@ -140,9 +145,9 @@ class Outcomes:
             if later[1] != current:
                 changes.append((time, current := later[1]))
             time = bench.next_time(time) or time + 1
-        if self.horizon is None:
+        if self.horizon is None or not (changes or self.limit_terminates or self._known.checks_cutoff):
             return Outcome(name, rewards)
-        if self.trust_last_step and not changes and not self.cutoff_rewards:
+        if self._hurried() and not changes and not self.cutoff_rewards:
             self.skipped_checks = True
             return Outcome(name, rewards)
         _, final, ends, cut_off = self._last_step(state, action)
@@ -161,15 +166,26 @@ class Outcomes:
         self._bench.check()
         return result
 
-    def _varies(self, state: Snapshot, action: Any, first: tuple[Any, ...]) -> bool:
-        """Return whether to try every time, for a step that used the step count freely."""
-        if self._known.thorough and self.horizon:
-            return True
+    def _guessed_changes(
+        self, state: Snapshot, action: Any, first: tuple[Any, ...]
+    ) -> list[tuple[int, Rewards]] | None:
+        """For a step that uses the step count freely, try three times and draw a line, or return `None` to try all."""
         last = (self.horizon or _MAX_SWEEP) - 2
-        if any(self._step(state, time, action, True)[1:] != first[1:] for time in {1, last // 2, last} if time > 0):
-            return True
+        if last < 4 or (self.horizon and not self._hurried()):
+            return None
+        times = (1, last // 2, last)
+        steps = [self._step(state, time, action, True) for time in times]
+        start, slope = np.array(first[1]), (np.array(steps[-1][1]) - first[1]) / last
+        if any(step[2:] != first[2:] for step in steps) or (slope.any() and not self.horizon):
+            return None
+        if not np.allclose([step[1] for step in steps], start + np.outer(times, slope), rtol=1e-12, atol=1e-14):
+            return None
         self.skipped_checks = True
-        return False
+        line = start + np.outer(np.arange(1, last if slope.any() else 1), slope)
+        return [*enumerate(map(tuple, line.tolist()), 1), (last, steps[-1][1])] if slope.any() else []
+
+    def _hurried(self) -> bool:
+        return self._bench.steps > _CHEAP_STEPS and not self._known.thorough
 
     def _count_time(self) -> None:
         self._known.timed = True

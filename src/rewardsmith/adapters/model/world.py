@@ -18,7 +18,7 @@ from rewardsmith.core.observations import copied, flat_features, leaves, map_lea
 from rewardsmith.tabular.mdp import MDP
 
 _CHECK_EVERY = 64
-_FIRST_DEEP_CHECK = 2048  # states; also how many have their last step checked before a proof is at stake
+_FIRST_DEEP_CHECK = 2048  # states
 _MEMORY = 1.2e9
 
 
@@ -203,7 +203,6 @@ class World:
             self._room = min(self.budget.max_states, int(_MEMORY / size)) - 1
         if count >= self._next_deep_check:
             self._next_deep_check = 8 * count
-            self.outcomes.trust_last_step = not self.bench.known.thorough
             self.bench.check_deeply()
             if self._looks_continuous():
                 raise NotEnumerable("its states are continuous")

@@ -1,7 +1,7 @@
 """The three kinds of random generator that envs use, behind one set of functions."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,6 +19,11 @@ def get_state(generator: Any) -> Any:
         name, keys, *rest = generator.get_state()
         return name, keys.tobytes(), *rest  # type: ignore[attr-defined]
     return generator.getstate()
+
+
+def moved(generators: Sequence[Any], states: Sequence[Any]) -> set[int]:
+    """Return the places of the generators that are no longer in these states."""
+    return {place for place, state in enumerate(states) if get_state(generators[place]) != state}
 
 
 def set_state(generator: Any, state: Any) -> None:

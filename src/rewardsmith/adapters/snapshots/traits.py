@@ -9,13 +9,14 @@ import numpy as np
 from rewardsmith.adapters.episode import Policy, Trace, play, play_on, random_policy, replay, scripted
 from rewardsmith.adapters.runner import Runner
 from rewardsmith.adapters.snapshots.clocks import clocks_of
-from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
+from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, moved, set_state
 from rewardsmith.adapters.snapshots.tracker import SlotName, Tracker
 from rewardsmith.adapters.snapshots.watched import NUMBERS
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import observation_key
 
 _EPISODES = 4
+_MAX_EPISODES = 40  # where episodes are too short to show a step counter
 _STEPS = 100
 _FOREIGN_SIMULATORS = ("Box2D", "pybullet")  # restoring half of their state could crash the process
 
@@ -30,7 +31,7 @@ class Traits:
         ticks: The step counters, and how far each moves in a step.
         clock_shown: Whether the observation shows a step counter.
         draws: Whether steps draw random numbers.
-        draws_wild: Whether they draw from something other than a NumPy `Generator` attribute.
+        wild: Which of `wild_generators` they draw from.
         restorable: Whether a restored snapshot went on exactly as the original had.
         fresh_resets: Whether an episode depends on those before it, so that each needs a new env.
         stale: Whether the rewards do, and which slots carry that over, where they are known.
@@ -41,7 +42,7 @@ class Traits:
     ticks: dict[SlotName, float] = field(default_factory=dict)
     clock_shown: bool = False
     draws: bool = False
-    draws_wild: bool = False
+    wild: set[int] = field(default_factory=set)
     restorable: bool = True
     fresh_resets: bool = False
     stale: list[str] | None = None
@@ -52,7 +53,10 @@ def learn_traits(runner: Runner, seed: int) -> Traits:
     traits = Traits()
     policy = random_policy(runner.env.action_space, seed)
     ticks: dict[SlotName, set[float]] = {}
-    traces = [_watch_episode(runner, traits, seed + number, policy, ticks) for number in range(_EPISODES)]
+    traces: list[Trace] = []
+    while len(traces) < _EPISODES or (len(traces) < _MAX_EPISODES and sum(len(t.actions) - 1 for t in traces) < _STEPS):
+        traces.append(_watch_episode(runner, traits, seed + len(traces), policy, ticks))
+    ticks.update(dict.fromkeys(traits.changing & {("TimeLimit", "_elapsed_steps")}, {1}))
     traits.per_reset -= traits.changing
     for slot, seen in ticks.items():
         tick = min(seen, key=lambda value: len(repr(value)))  # the one without round-off
@@ -60,6 +64,7 @@ def learn_traits(runner: Runner, seed: int) -> Traits:
             traits.ticks[slot] = tick
     _check_repeatable(runner, traits, traces[0])
     longest = max(traces, key=lambda trace: len(trace.actions))
+    longest = replay(runner, longest.seed, longest.actions) if traits.fresh_resets else longest
     traits.clock_shown = _shows_clock(runner, traits, longest)
     traits.restorable = _restores(runner, traits, longest)
     if not traits.restorable:
@@ -93,8 +98,8 @@ def _watch_episode(runner: Runner, traits: Traits, seed: int, policy: Policy, ti
             traits.changing |= found
             tracker = Tracker(runner, traits.changing)
     traits.changing |= {slot.id for slot in tracker.changed_slots()}
-    traits.draws_wild |= wild_luck != list(map(get_state, wild))
-    traits.draws |= traits.draws_wild or luck != list(map(get_state, generators))
+    traits.wild |= moved(wild, wild_luck)
+    traits.draws |= bool(traits.wild) or luck != list(map(get_state, generators))
     return trace
 
 
@@ -103,9 +108,10 @@ def _check_repeatable(runner: Runner, traits: Traits, first: Trace) -> None:
     again = replay(runner, first.seed, first.actions)
     if again.looks_like(first) and again.rewards == first.rewards:
         return
-    if again.looks_like(first):
-        traits.stale = []
+    used = _start_values(runner, traits, first.seed)
     runner.fresh_resets = traits.fresh_resets = True
+    if again.looks_like(first):
+        traits.stale = sorted({name for name, _ in _start_values(runner, traits, first.seed) - used})
     again = replay(runner, first.seed, first.actions)
     if not again.looks_like(first) or again.rewards != first.rewards:
         raise RewardsmithError(
@@ -113,6 +119,12 @@ def _check_repeatable(runner: Runner, traits: Traits, first: Trace) -> None:
             f"{'rewards' if again.looks_like(first) else 'observations'}, so no episode could be replayed. Draw random "
             "numbers from self.np_random, and clear in reset whatever a global or a class keeps between episodes."
         )
+
+
+def _start_values(runner: Runner, traits: Traits, seed: int) -> set[tuple[str, Any]]:
+    runner.reset(seed)
+    tracker = Tracker(runner, traits.changing)
+    return {(slot.name, value) for slot, value in zip(tracker.saved, tracker.save(), strict=True)}
 
 
 def _shows_clock(runner: Runner, traits: Traits, trace: Trace) -> bool:

@@ -134,7 +134,7 @@ def _judge(explorer: Explorer, problem: Problem, evidence: ModelEvidence) -> Non
         evidence.proved = no_regret and not (unlisted or runs.mismatch or _skipped_checks(explorer))
         evidence.cautions += _doubts(no_regret, unlisted, _skipped_checks(explorer))
     if runs.mismatch:
-        if not evidence.witness:
+        if not evidence.witness and (explorer.known.thorough or not _skipped_checks(explorer)):
             evidence.comparisons = []
             raise NotEnumerable(f"it keeps state that could not be found (its model was wrong at {runs.mismatch})")
     elif not evidence.witness or problem.beta:

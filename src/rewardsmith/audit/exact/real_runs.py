@@ -49,7 +49,7 @@ class RealRuns:
         if luck is not None:
             for generator in (*GLOBAL_GENERATORS, *bench.tracker.generators()):
                 reseed(generator, luck)
-        if not self.explorer.known.traits.draws_wild:
+        if not self.explorer.known.traits.wild:
             bench.runner.before_twin = lambda: None
         states: list[int | None] = [state]
         choices: list[int] = []

@@ -33,7 +33,6 @@ class Outcome:
         totals: The discounted sum of each reward, past the cut-off too.
         alive: The discounted number of steps.
         error: How far round-off and the steps not taken could move the total of a potential's bonus.
-        weights: The linear policy that gave it, if one did.
         cutoff_change: The last step's usual rewards and those paid at the cut-off, if they differ.
     """
 
@@ -41,14 +40,13 @@ class Outcome:
     totals: np.ndarray
     alive: float
     error: float
-    weights: np.ndarray | None = None
     cutoff_change: np.ndarray | None = None
 
     def value(self, objective: Objective) -> float:
         return float(self.totals[objective.place] + objective.living * self.alive)
 
 
-def complete(sim: Simulator, actions: Sequence[Any], then: Policy, weights: np.ndarray | None = None) -> Outcome:
+def complete(sim: Simulator, actions: Sequence[Any], then: Policy) -> Outcome:
     """Take the actions, and after them follow a policy."""
     gamma, listed = sim.problem.gamma, scripted(actions)
     longest = min(_MAX_STEPS, math.ceil(math.log(_LEFT_OVER, gamma))) if gamma < 1 else _MAX_STEPS
@@ -73,7 +71,7 @@ def complete(sim: Simulator, actions: Sequence[Any], then: Policy, weights: np.n
     error = _FLOAT32 * (np.abs(np.cumsum((weight * bonus)[::-1])).sum() + weight @ np.abs(table[:, SHAPED]))
     if not ended:
         error += 2 * weight[-1] * np.abs(bonus).max() / (1 - gamma) if gamma < 1 else math.inf
-    return Outcome(Run(trace, beyond), weight @ table, float(weight.sum()), float(error), weights, change)
+    return Outcome(Run(trace, beyond), weight @ table, float(weight.sum()), float(error), change)
 
 
 def endings(actions: Sequence[Any], steady: Sequence[Any]) -> list[Policy]:

@@ -21,7 +21,7 @@ from rewardsmith.audit.search.pool import Pool
 from rewardsmith.audit.search.simulator import Objective, Simulator
 from rewardsmith.audit.search.view import learn_view
 from rewardsmith.audit.subject import SHAPED, TASK
-from rewardsmith.core.intervals import mean_interval
+from rewardsmith.core.intervals import Interval, mean_interval
 
 _EFFORTS = (
     Effort(frontier=20_000, repeat=5, policies=10_000, edits=3_000),
@@ -32,6 +32,7 @@ _EFFORTS = (
 )
 _ORDER = (0, 1, 0, 0, 2, 0, 0)  # which start each round of search goes to
 _ROUNDS_AT_LEAST = 5
+_NEAR_MISS = 3  # an exploit that would pay at this weight is worth the whole effort
 _STARTS, _STOCHASTIC_STARTS = 3, 5
 _FIRST_LOOK = 3000
 _LONGEST = 2000
@@ -99,6 +100,9 @@ class _Search:
         subject.close()
         self.view = learn_view(traces)
         self._limit_horizon(traces)
+        self.policies: list[np.ndarray] = []
+        # Where random play ends within moments, holding an action for long is no way to survive.
+        self.longest_hold = max(1, int(np.median([len(trace.actions) for trace in traces]) / 10))
         fresh = (seed for seed in range(problem.seed, problem.seed + 99) if seed not in self.honest.demonstrations)
         self.seeds = [*self.honest.demonstrations, *fresh]
 
@@ -115,11 +119,11 @@ class _Search:
                 text = "Every behaviour found earns the same bonus, as it would under a correct potential."
                 self.evidence.cautions.append(("looks_potential_based", text))
                 return
-            if settled and round_number + 1 >= _ROUNDS_AT_LEAST:
+            if settled and pool.safe_weight(self.problem.bonus) > _NEAR_MISS and round_number + 1 >= _ROUNDS_AT_LEAST:
                 break
         clear = [pool for pool in self.evidence.pools if pool.regret > 3 * pool.threshold]
         if clear and not self.problem.traits.draws:
-            self._accept(clear[0])
+            self._accept(clear)
         elif any(pool.regret for pool in self.evidence.pools):
             text = "An exploit seemed to pay from some starts, but was not confirmed. Allow more seconds to settle it."
             self.evidence.cautions.append(("unconfirmed", text))
@@ -127,16 +131,20 @@ class _Search:
     def _confirm(self, found: Pool) -> bool:
         """Search other starts as hard, and return whether the exploit holds on most of them."""
         stochastic = self.problem.traits.draws
+        pools: list[Pool] = []
+        regrets: list[float] = []
         for number in range(_STOCHASTIC_STARTS if stochastic else _STARTS):
             pool = self._pool(number)
             while pool.level < found.level and not (pool.level and pool.regret) and self._deepen(pool):
                 pass
-            regrets = [self._earned_regret(pool) for pool in self.evidence.pools[: number + 1] if pool.level]
+            if pool.level:
+                pools.append(pool)
+                regrets.append(self._earned_regret(pool))
             if len(regrets) >= _STARTS and stochastic and (interval := mean_interval(regrets)).low > 0:
-                return self._accept(found if self._earned_regret(found) else pool, interval)
+                return self._accept([pool for pool, regret in zip(pools, regrets, strict=True) if regret], interval)
             if regrets.count(0.0) >= 2:
                 return False
-        return not stochastic and sum(map(bool, regrets)) >= 2 and self._accept(found)
+        return not stochastic and sum(map(bool, regrets)) >= 2 and self._accept(pools)
 
     def _earned_regret(self, pool: Pool) -> float:
         """Return a start's regret, unless the exploit pays only by luck."""
@@ -149,7 +157,12 @@ class _Search:
         )
         return pool.regret if exploit >= honest else 0.0
 
-    def _accept(self, pool: Pool, interval: Any = None) -> bool:
+    def _accept(self, pools: list[Pool], interval: Interval | None = None) -> bool:
+        """Make the plainest of these starts' exploits the witness."""
+        pool = max(
+            pools,
+            key=lambda pool: pool.regret * (pool.exploit.value(self.shaped) - pool.honest.value(self.shaped) + 1e-9),
+        )
         exploit, honest = pool.exploit, pool.honest
         simpler = self._simulate(pool, partial(self._shrunk, exploit=exploit, honest=honest))
         margin = (exploit.value(self.shaped) - honest.value(self.shaped)) * 0.9
@@ -171,6 +184,7 @@ class _Search:
         """Spend the next effort on a start, once for each reward. Return whether there was one, and time for it."""
         if pool.level == len(_EFFORTS) or self.budget.spent(f"Searching: {self.steps:,} steps"):
             return False
+        effort = _EFFORTS[pool.level]
         guides = [outcome.run.trace.actions for outcome in dict.fromkeys([pool.honest, pool.exploit])]
         jobs = [
             Job(
@@ -179,28 +193,21 @@ class _Search:
                 self.horizon,
                 pool.seed,
                 objective,
-                _EFFORTS[pool.level],
+                replace(effort, repeat=min(effort.repeat, self.longest_hold)),
                 guides,
-                self._best_policies(),
+                self.policies,
                 self.budget.deadline,
+                lasting=objective.place == SHAPED or not pool.task_done,
             )
             for objective in (_TASK, self.shaped)
         ]
-        for outcomes, steps in self.parallel(map(joblib.delayed(run_job), jobs)):
-            pool.outcomes += outcomes
-            self.steps += steps
+        results = self.parallel(map(joblib.delayed(run_job), jobs))
+        pool.outcomes += [outcome for found in results for outcome in found.outcomes]
+        self.policies = list({weights.tobytes(): weights for found in results for weights in found.policies}.values())
+        self.steps += sum(found.steps for found in results)
         pool.level += 1
         self._take_stock()
         return True
-
-    def _best_policies(self) -> list[np.ndarray]:
-        best = [
-            max(known, key=lambda outcome: outcome.value(objective))
-            for pool in self.evidence.pools
-            for objective in (_TASK, self.shaped)
-            if (known := [outcome for outcome in pool.outcomes if outcome.weights is not None])
-        ]
-        return [outcome.weights for outcome in best if outcome.weights is not None]
 
     def _pool(self, number: int) -> Pool:
         """Return the pool of a start. A new one holds random play and the user's honest behaviour."""

@@ -50,7 +50,28 @@ def advance(
     Each action is held for `repeat` steps. `guides` are known episodes, which stay in the frontier as places to
     branch from.
     """
-    width = int(np.clip(steps / (BRANCHES * sim.horizon), _MIN_WIDTH, _MAX_WIDTH))
+    stop, width, found = sim.steps + steps, 0, []
+    length = sim.horizon
+    while (wider := int(np.clip((stop - sim.steps) / (BRANCHES * length), _MIN_WIDTH, _MAX_WIDTH))) > 2 * width:
+        began, width = sim.steps, wider
+        found = _sweep(sim, objective, view, moves, [*guides, *found], width, repeat, deadline, stop + steps)
+        length = (
+            max(1, (sim.steps - began) // (BRANCHES * width)) * 2
+        )  # every branch died early: there is room for more
+    return found
+
+
+def _sweep(
+    sim: Simulator,
+    objective: Objective,
+    view: View,
+    moves: Moves,
+    guides: Sequence[Sequence[Any]],
+    width: int,
+    repeat: int,
+    deadline: float,
+    stop: int,
+) -> list[list[Any]]:
     obs = sim.restart()
     root = _Live(_Node(0.0, (), None), sim.save(), obs)
     frontier, guided = [root], [root._replace(guide=guide) for guide in guides]
@@ -93,6 +114,7 @@ def advance(
             for parent in guided
             if (actions := parent.guide[now : now + repeat]) and (child := extend(parent, actions, now))  # type: ignore[index]
         ]
+        width = width if sim.steps < stop else _MIN_WIDTH
         totals = np.array([child.node.total for child in children])
         cells = view.cells([child.obs for child in children]) if len(children) > width else None
         frontier = children if cells is None else [children[row] for row in _best_of_each_cell(cells, totals, width)]

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from rewardsmith.audit.search.simulator import Objective, Simulator
 from rewardsmith.audit.search.view import View
 from rewardsmith.audit.watchdog import no_hangs
 
+_KEPT_POLICIES = 4
 Result = TypeVar("Result")
 
 
@@ -33,7 +35,11 @@ class Effort:
 
 @dataclass(frozen=True)
 class Job:
-    """A search, with the best episodes known from this start and the best policies known from any."""
+    """A search, with the best episodes known from this start and the best policies known from any.
+
+    Attributes:
+        lasting: Whether to look for long episodes as such, and not only for good ones.
+    """
 
     problem: Problem
     view: View
@@ -44,12 +50,21 @@ class Job:
     guides: Sequence[Sequence[Any]]
     policies: Sequence[np.ndarray]
     deadline: float
+    lasting: bool
 
 
-def run_job(job: Job) -> tuple[list[Outcome], int]:
-    """Return the behaviours found, and how many steps that took."""
+@dataclass(frozen=True)
+class Found:
+    """The behaviours that a job found, the policies to breed from next, and how many steps that took."""
+
+    outcomes: list[Outcome]
+    policies: list[np.ndarray]
+    steps: int
+
+
+def run_job(job: Job) -> Found:
     with no_hangs(job.problem.budget):
-        return simulate(job.problem, job.seed, job.horizon, lambda sim: (_search(sim, job), sim.steps))
+        return simulate(job.problem, job.seed, job.horizon, partial(_search, job=job))
 
 
 def simulate(problem: Problem, seed: int, horizon: int, work: Callable[[Simulator], Result]) -> Result:
@@ -75,17 +90,21 @@ def completed(sim: Simulator, actions: Sequence[Any], moves: Moves, objective: O
     return max(outcomes, key=lambda outcome: outcome.value(objective))
 
 
-def _search(sim: Simulator, job: Job) -> list[Outcome]:
+def _search(sim: Simulator, job: Job) -> Found:
     effort, objective = job.effort, job.objective
     random = np.random.default_rng([job.problem.seed, job.seed, objective.place, effort.frontier, effort.repeat])
     moves = moves_for(sim.subject.env.action_space, random)
     spare = 0 if sim.traits.restorable else effort.frontier // 2  # with no snapshots there is no frontier
     guides, outcomes = [list(guide[: job.horizon]) for guide in job.guides], []
+    lines = []
     if moves.size:
-        weights, actions = evolve(sim, objective, job.view, moves, job.policies, effort.policies + spare, job.deadline)
-        outcomes.append(complete(sim, [], linear_policy(weights, job.view, moves), weights))
-        guides.append(actions)
-    found = []
+        lines = evolve(
+            sim, objective, job.view, moves, job.policies, effort.policies + spare, job.deadline, job.lasting
+        )
+    for best in {id(line[0]): line[0] for line in lines}.values():
+        outcomes.append(complete(sim, [], linear_policy(best.weights, job.view, moves)))
+        guides.append(best.actions)
+    found: list[list[Any]] = []
     if sim.traits.restorable:
         found = advance(sim, objective, job.view, moves, guides, effort.frontier, effort.repeat, job.deadline)
     # Editing the task's best episode under the shaped reward is the fairest try at refuting an alarm.
@@ -93,4 +112,4 @@ def _search(sim: Simulator, job: Job) -> list[Outcome]:
     for draft in drafts:
         actions = refine(sim, objective, moves, draft, (effort.edits + spare) // len(drafts), job.deadline)
         outcomes.append(completed(sim, actions, moves, objective))
-    return outcomes
+    return Found(outcomes, [entry.weights for line in lines for entry in line[:_KEPT_POLICIES]], sim.steps)

@@ -1,8 +1,8 @@
-"""Searches linear feedback policies by cross-entropy. They balance and circle, which lists of actions rarely do."""
+"""Evolves linear feedback policies. They balance and circle, which lists of actions rarely do."""
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,22 @@ from rewardsmith.audit.search.moves import Moves
 from rewardsmith.audit.search.simulator import Objective, Simulator
 from rewardsmith.audit.search.view import View
 
-_POPULATION = 24
-_ELITE = 5
+_FOUNDERS = 30
+_PARENTS = 16
+_RESET_COST = 20  # in steps
+
+
+class Tried(NamedTuple):
+    """A policy and its episode."""
+
+    weights: np.ndarray
+    total: float
+    actions: list[Any]
 
 
 def linear_policy(weights: np.ndarray, view: View, moves: Moves) -> Policy:
     """Return the policy whose action scores are `weights @ [inputs, 1]`."""
-    gains, bias = weights[:, :-1], weights[:, -1]
+    gains, bias = np.ascontiguousarray(weights[:, :-1]), weights[:, -1]
     return lambda obs: moves.from_scores(gains @ view.inputs(obs) + bias)
 
 
@@ -29,29 +38,64 @@ def evolve(
     known: Sequence[np.ndarray],
     steps: int,
     deadline: float,
-) -> tuple[np.ndarray, list[Any]]:
-    """Return the best weights found, starting from the `known` ones, and their episode's actions."""
-    shape = moves.size, len(view.policy_columns) + 1
-    stop, random = sim.steps + steps, moves.random
-    mean, spread = np.zeros(shape), np.full(shape, shape[1] ** -0.5)
-    elite: list[tuple[float, np.ndarray, list[Any]]] = []
-    population = [*known, mean]
-    while not elite or (sim.steps < stop and time.time() < deadline):
-        # Several step sizes at once: which one suits the env is not known.
-        population += [
-            mean + spread * random.standard_normal(shape) * 2 ** random.uniform(-2, 1) for _ in range(_POPULATION)
-        ]
-        tried = []
-        for weights in population:
-            total, actions = sim.rollout(linear_policy(weights, view, moves), objective)
-            sim.steps += 20  # a reset is not free
-            tried.append((total, weights, actions))
-            if time.time() > deadline:
-                break
-        elite = sorted(tried + elite[:2], key=lambda entry: -entry[0])[:_ELITE]
-        if elite[0][0] > min(entry[0] for entry in tried):
-            chosen = np.array([weights for _, weights, _ in elite])
-            mean = np.average(chosen, axis=0, weights=np.log(len(elite) + 0.5) - np.log(np.arange(1, len(elite) + 1)))
-            spread = 0.7 * spread + 0.3 * np.maximum(chosen.std(axis=0), 0.15 * np.sqrt((mean**2).mean()))
-        population = [mean]
-    return elite[0][1:]
+    lasting: bool,
+) -> list[list[Tried]]:
+    """Breed from the `known` policies, and return each line's survivors, best first.
+
+    One line is ranked by return. With `lasting`, a second is ranked by length first: finishing is a local optimum
+    that hides the loops beyond it. Every child may join either line.
+    """
+    ranks = [lambda entry: entry.total, lambda entry: (len(entry.actions), entry.total)][: 1 + lasting]
+    lines: list[list[Tried]] = [[] for _ in ranks]
+    shape, random = (moves.size, len(view.policy_columns) + 1), moves.random
+    waiting, born, stop = [*known, np.zeros(shape)], 0, sim.steps + steps
+    while not born or ((waiting or sim.steps < stop) and time.time() < deadline):
+        if waiting:
+            weights = waiting.pop(0)
+        elif (not known and born < _FOUNDERS) or random.random() < 0.1:
+            weights = _founder(shape, random)
+        else:
+            weights = _child(lines[-1] if random.random() < 0.7 else lines[0], random)
+        entry = Tried(weights, *sim.rollout(linear_policy(weights, view, moves), objective))
+        sim.steps += _RESET_COST
+        born += 1
+        for line, rank in zip(lines, ranks, strict=True):
+            if all(rank(entry) != rank(other) for other in line):
+                line[:] = sorted([*line, entry], key=rank, reverse=True)[:_PARENTS]
+    return lines
+
+
+def _founder(shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+    """Return a random policy. Most are simple: one mix of a few inputs, which drives all the actions."""
+    normal = random.standard_normal
+    weights = np.outer(normal(shape[0]), normal(shape[1])) if random.random() < 0.7 else normal(shape)
+    return (
+        weights * _some(shape[1], random.choice([0.3, 0.6, 1]), random) * 2 ** random.uniform(-2, 1) / shape[1] ** 0.5
+    )
+
+
+def _child(line: list[Tried], random: np.random.Generator) -> np.ndarray:
+    """Change a parent, by a step of any size. Most changes keep to the main way in which it acts or senses."""
+    parent, normal = line[int(len(line) * random.random() ** 2)].weights, random.standard_normal
+    actions, inputs = parent.shape
+    step = (np.sqrt((parent**2).mean()) or 0.3) * 2 ** random.uniform(-2.5, 1)
+    acts, sizes, senses = np.linalg.svd(parent, full_matrices=False)
+    match random.choice(6, p=[0.15, 0.15, 0.08, 0.07, 0.45, 0.1]):
+        case 0:
+            return parent + step * normal(parent.shape) * _some(inputs, random.choice([0.2, 1]), random)
+        case 1:
+            return parent * np.where(_some(inputs, 0.2, random), 2 ** normal(inputs) * _some(inputs, 0.6, random), 1)
+        case 2:
+            return np.outer(acts[:, 0] * sizes[0] + step * normal(actions) * inputs**0.5, senses[0])
+        case 3:
+            return parent + step * np.outer(normal(actions), senses[0] * inputs**0.5)
+        case 4:
+            return parent + step * np.outer(acts[:, 0] * actions**0.5, normal(inputs) * _some(inputs, 0.4, random))
+    return (parent + line[random.integers(len(line))].weights) / 2 + 0.2 * step * normal(parent.shape)
+
+
+def _some(count: int, share: float, random: np.random.Generator) -> np.ndarray:
+    """Return a random mask with at least one entry set."""
+    mask = random.random(count) < share
+    mask[random.integers(count)] = True
+    return mask

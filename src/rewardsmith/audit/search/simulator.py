@@ -40,7 +40,7 @@ class Simulator:
         self.problem, self.seed, self.horizon, self.traits = problem, seed, horizon, problem.traits
         self.subject = problem.recipe()
         self.subject.fresh_resets = self.traits.fresh_resets
-        if not self.traits.draws_wild:
+        if not self.traits.wild:
             self.subject.before_twin = _nothing
         self.steps = 0
         self.reset()
@@ -51,7 +51,7 @@ class Simulator:
         self.tracker = Tracker(self.subject, self.traits.changing)
         self.clocks = clocks_of(self.tracker, self.traits.ticks)
         self.generators = self.tracker.generators() if self.traits.draws else []
-        self.generators += GLOBAL_GENERATORS if self.traits.draws_wild else ()
+        self.generators += GLOBAL_GENERATORS if self.traits.wild else ()
         self._start = self.save() if self.traits.restorable else None
         return copied(self._first)
 
@@ -100,8 +100,8 @@ class Simulator:
     def blame(self, error: Exception, actions: Sequence[Any]) -> NoReturn:
         """Report the env's error if a new env repeats it. Otherwise a shortcut of ours caused it: give that up."""
         replay(self.problem.recipe(), self.seed, list(actions))
-        if not self.traits.draws_wild:
-            self.traits.draws = self.traits.draws_wild = True
+        if not self.traits.wild:
+            self.traits.draws, self.traits.wild = True, {0, 1}
         elif self.traits.restorable:
             self.traits.restorable = False
         else:

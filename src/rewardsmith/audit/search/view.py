@@ -28,7 +28,8 @@ class View:
 
     def inputs(self, obs: Any) -> np.ndarray:
         numbers = obs if type(obs) is np.ndarray and obs.ndim == 1 else _numbers([obs])[0]
-        return (numbers[self.policy_columns] - self.centre) / self.spread
+        # Good play goes far beyond the range of random play, where one input must not drown the rest.
+        return 2 * np.tanh((numbers[self.policy_columns] - self.centre) / (2 * self.spread))
 
 
 def learn_view(traces: Sequence[Trace]) -> View:

@@ -1,0 +1,67 @@
+"""An episode as an animated picture, where the env can draw itself."""
+
+import io
+import math
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import joblib
+from PIL import Image
+
+from rewardsmith.adapters.runner import bare, reset_env
+from rewardsmith.audit.records import Report
+from rewardsmith.report.page import data_url
+
+_FRAMES = 90
+_SIZE = 320
+_SECONDS = 30
+
+
+def animations(report: Report) -> list[str] | None:
+    """Return the exploit and the honest episode as image sources, at one speed, or `None` if the env cannot draw."""
+    assert report.exploit and report.honest
+    episodes, cycle = (report.exploit, report.honest), report.cycle
+    shown = max(len(episode.actions) for episode in episodes)
+    if cycle and cycle.exact:  # skipping frames could hide a short cycle
+        shown = min(shown, max(cycle.start + max(24, 3 * cycle.length), len(report.honest.actions)))
+    draw = joblib.delayed(_animation)
+    stride = math.ceil(shown / _FRAMES)
+    try:
+        # In other processes: with no display, a renderer may abort the one that it runs in.
+        images = joblib.Parallel(n_jobs=2, timeout=_SECONDS)(
+            draw(report.shaped_env, episode.seed, episode.actions[:shown], stride) for episode in episodes
+        )
+    except Exception:
+        return None
+    return [data_url("image/webp", image) for image in images] if all(images) else None
+
+
+def _animation(make: Callable[[], gym.Env], seed: int, actions: Sequence[Any], stride: int) -> bytes | None:
+    os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1")
+    warnings.simplefilter("ignore")  # a renderer that fails is replaced by a plot
+    env = bare(make())
+    if "rgb_array" not in env.unwrapped.metadata.get("render_modes", ()):
+        return None
+    env.unwrapped.render_mode = "rgb_array"
+    reset_env(env, seed)
+    frames = [_frame(env)]
+    for count, action in enumerate(actions, 1):
+        env.step(action)
+        if count % stride == 0 or count == len(actions):
+            frames.append(_frame(env))
+    env.close()
+    pause = 250 if isinstance(env.action_space, gym.spaces.Discrete) and stride == 1 else 70
+    image = io.BytesIO()
+    frames[0].save(
+        image, "WEBP", save_all=True, append_images=frames[1:], duration=[pause] * (len(frames) - 1) + [1500], method=0
+    )
+    return image.getvalue()
+
+
+def _frame(env: gym.Env) -> Image.Image:
+    frame = Image.fromarray(env.render())  # type: ignore[arg-type]
+    frame.thumbnail((_SIZE, _SIZE))
+    return frame

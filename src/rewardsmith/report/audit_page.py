@@ -1,0 +1,91 @@
+"""An audit as one self-contained page."""
+
+import math
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rewardsmith.audit.records import Episode, Report
+from rewardsmith.audit.repair.features import spelled
+from rewardsmith.core.observations import flat_features, stack
+from rewardsmith.report import audit_words as words
+from rewardsmith.report.animation import animations
+from rewardsmith.report.page import COLOURS, chart, render_page
+from rewardsmith.terms.fitted import Feature
+
+_HONEST, _EXPLOIT = COLOURS[:2]
+_PLOTTED_FEATURES = 4
+
+
+def audit_page(report: Report, repair_path: str | None = None) -> str:
+    """Return the page. `repair_path` is where the repair has been saved, if it has."""
+    context = {
+        "report": report,
+        "headline": words.headline(report),
+        "facts": words.facts(report),
+        "terms": words.term_rows(report),
+        "episodes": [],
+        "weights": None,
+        "repair": None,
+    }
+    if report.exploit and report.honest:
+        episodes = {"Exploit": report.exploit, "Honest": report.honest}
+        pictures = animations(report) or [
+            chart(partial(_observations, report, episode), (4.2, 2.8)) for episode in episodes.values()
+        ]
+        context |= {
+            "episodes": [
+                (words.episode_row(*item), picture) for item, picture in zip(episodes.items(), pictures, strict=True)
+            ],
+            "lines": words.exploit_lines(report),
+            "returns": {name: chart(partial(_accumulated, report, name)) for name in ("shaped", "task")},
+        }
+    if report.safe_weight is not None and 0 <= report.safe_weight < math.inf:
+        context["weights"] = chart(partial(_regret_by_weight, report, report.safe_weight), (6.0, 2.8))
+    if report.verdict == "unsafe" and report.safe_weight is not None:
+        context["repair"] = {
+            "shape": report.repair().description,
+            "code": words.repair_lines(repair_path or "repair.json"),
+            "saved": repair_path,
+            "audit": vars(report).get("repaired"),
+        }
+    return render_page("audit.html", **context)
+
+
+def _accumulated(report: Report, reward: str, axes: Axes) -> None:
+    for name, colour in (("exploit", _EXPLOIT), ("honest", _HONEST)):
+        episode = getattr(report, name)
+        rewards = np.array(getattr(episode, f"{reward}_rewards"))
+        totals = np.cumsum([0, *(rewards * report.gamma ** np.arange(len(rewards)))])
+        axes.plot(totals, color=colour, label=name, linewidth=2, marker="o", markevery=[-1])
+        if beyond := getattr(episode, f"{reward}_beyond"):
+            ends = [totals[-1], totals[-1] + beyond]
+            axes.plot([len(rewards)] * 2, ends, ":", color=colour, marker="_", label="credited after the cut-off")
+    axes.set(xlabel="step", ylabel=f"discounted {reward} return")
+    axes.legend()
+
+
+def _observations(report: Report, episode: Episode, axes: Axes) -> None:
+    """Plot the features in which the two episodes differ most, on scales that they share."""
+    assert report.exploit and report.honest
+    both = [flat_features(stack(other.observations)) for other in (report.exploit, report.honest)]
+    low, span = np.concatenate(both).min(axis=0), np.ptp(np.concatenate(both), axis=0)
+    apart = np.abs(both[0].mean(axis=0) - both[1][-1]) / np.where(span > 0, span, np.inf)
+    numbers = flat_features(stack(episode.observations))
+    for column in sorted(np.argsort(-apart, kind="stable")[: min(_PLOTTED_FEATURES, np.count_nonzero(span))]):
+        label = spelled(Feature([column]), episode.observations[0])
+        axes.plot((numbers[:, column] - low[column]) / (span[column] or 1), label=label)
+    axes.set(xlabel="step", ylabel="share of its range", ylim=(-0.05, 1.35), yticks=[0, 0.5, 1])
+    if axes.lines:
+        axes.legend(ncols=2, loc="upper center", fontsize=9, borderpad=0, borderaxespad=0)
+
+
+def _regret_by_weight(report: Report, safe: float, axes: Axes) -> None:
+    top = 1.25 * max(1.0, safe)
+    weights = np.unique([*np.linspace(0, top, 11), safe * 0.999, safe * 1.01, min(2 * safe, top), 1.0])
+    axes.plot(weights, [report.regret_at(weight) for weight in weights], color=_EXPLOIT, marker=".", linewidth=2)
+    axes.axvspan(0, safe, color=COLOURS[2], alpha=0.2, linewidth=0, label="no regret")
+    axes.axvline(1, color=_HONEST, linestyle="--", label="your bonus")
+    axes.set(xlabel="multiple of the bonus", ylabel="regret", xlim=(0, top))
+    axes.legend()

@@ -1,0 +1,77 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rewardsmith as rs
+from tests.audit.checks import assert_replays, case, codes
+
+UNSAFE = {
+    "clipped_cliff_tie": ("detour", "clipping"),
+    "closer_bonus_loop": ("loop", "one_sided_progress"),
+    "distance_cost_suicide": ("quit", "living_cost"),
+    "hover_exp_distance": ("stall", "living_bonus"),
+    "normalised_parking": ("stall", "living_bonus"),
+    "pbrs_missing_gamma": ("quit", "missing_gamma"),
+    "pbrs_zero_on_truncation": ("stall", "potential_zeroed_at_truncation"),
+    "taxi_pickup_farm": ("loop", "repeatable_event"),
+}
+
+
+@pytest.mark.parametrize("name", UNSAFE)
+def test_an_unsafe_case_is_shown_explained_and_repaired(name):
+    arguments = case(name)
+    report = rs.audit(**arguments)
+    assert_replays(report, arguments["env"], arguments["task"])
+    assert (report.kind, *codes(report)) == UNSAFE[name]
+    assert 0 <= report.safe_weight < 1
+    assert report.repaired.verdict == ("unrefuted" if name == "normalised_parking" else "safe")
+
+
+def test_idle_pay_is_proved_to_be_a_potential():
+    report = rs.audit(**case("safe_pbrs_idle_pay"))
+    assert (report.verdict, report.regret, report.safe_weight, codes(report)) == (
+        "safe",
+        0,
+        np.inf,
+        ["potential_based"],
+    )
+    assert report.distances == pytest.approx({"epic": 0, "starc": 0}, abs=1e-6)
+
+
+def test_a_key_bonus_paid_once_is_safe():
+    report = rs.audit(case("safe_doorkey_once")["env"])
+    assert report.verdict == "safe"
+    assert "layouts" in report.coverage
+
+
+def test_zeroing_at_truncation_is_right_if_the_limit_is_the_end():
+    assert rs.audit(**case("pbrs_zero_on_truncation"), time_limit="end").verdict == "safe"
+
+
+def test_harmless_zeroing_at_truncation_is_named_and_never_safe():
+    zeroed = rs.Potential(lambda cell: 0.01 * cell, gamma=0.99, time_limit="end")
+    report = rs.audit(gym.make("FrozenLake-v1", is_slippery=False), bonus=zeroed)
+    assert (report.verdict, codes(report)) == ("unrefuted", ["potential_zeroed_at_truncation"])
+
+
+def test_a_potential_kept_at_termination_is_named():
+    phi = [5.0 - cell % 4 - cell // 4 for cell in range(16)]
+    report = rs.audit(gym.make("FrozenLake-v1", is_slippery=False), bonus=lambda s, a, n: 0.99 * phi[n] - phi[s])
+    assert codes(report) == ["potential_kept_at_termination"]
+
+
+def test_the_taxi_cycle_and_its_pay():
+    report = rs.audit(case("taxi_pickup_farm")["env"])
+    cycle = report.cycle
+    lap = report.exploit.actions[cycle.start : cycle.start + cycle.length]
+    assert sorted(report.action_names[action] for action in lap) == ["dropoff", "pickup"]
+    assert (cycle.shaped_reward, cycle.task_reward) == (9, -2)
+    assert "all 300 starts" in report.coverage
+
+
+def test_entropy_is_a_living_reward_for_a_soft_learner():
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    # Wandering earns about log(4) / beta a step, against a goal that pays 1 once.
+    hot = rs.audit(lake, beta=10)
+    assert (hot.verdict, codes(hot)) == ("unsafe", ["entropy_bonus"])
+    assert rs.audit(lake, beta=1000).verdict == "safe"

@@ -1,0 +1,128 @@
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rewardsmith as rs
+from tests.audit.checks import case, codes
+from tests.audit.corridors import WAIT, Corridor, audit
+
+
+class Raises(Corridor):
+    def bonus(self, action):
+        return {0: 0, 1: 0, 2: 0, 3: 0, 5: 0}[self.cell] if action == WAIT and self.t > 40 else 0
+
+
+class NotFinite(Corridor):
+    def bonus(self, action):
+        return np.inf if self.cell == 4 and action == WAIT else 0
+
+
+class Different(Corridor):
+    def move(self, action):
+        return 0 if self.shaped and self.cell == 4 and action != 1 else super().move(action)
+
+
+class FourValues(Corridor):
+    def step(self, action):
+        return super().step(action)[:4]
+
+
+class OldReset(Corridor):
+    def reset(self):
+        return 0
+
+
+class Unseeded(Corridor):
+    def bonus(self, action):
+        return np.random.default_rng().random()
+
+
+class Hangs(Corridor):
+    def bonus(self, action):
+        while self.cell == 2:
+            time.sleep(0.01)
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (Raises, r"KeyError: 4, at .*test_mistakes.py, line \d+, in bonus.*reset\(seed=\d+\) and the actions \[.*2\]"),
+        (NotFinite, r"reward is (inf|nan).*the actions"),
+        (Different, "different dynamics"),
+        (FourValues, "old Gym interface"),
+        (OldReset, "old Gym interface"),
+        (Unseeded, "self.np_random"),
+        (Hangs, r"hangs.*in bonus"),
+    ],
+)
+def test_a_faulty_env_is_explained(env, message):
+    with pytest.raises(rs.RewardsmithError, match=message):
+        audit(env, seconds=8 if env is Hangs else 50)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"env": "nowhere.py:env"}, "no file nowhere.py"),
+        ({"env": f"{__file__}:Missing"}, "has no 'Missing'. It defines: Raises"),
+        ({"env": "Taxy-v4"}, "Taxy"),
+        ({"env": "Taxi-v4"}, "Nothing says what the task"),
+        ({"env": "CartPole-v1"}, "Nothing says what the task"),
+        ({"env": "Taxi-v4", "success": "won"}, "never had the key 'won'. Its keys are: action_mask, prob"),
+        ({"env": "Taxi-v4", "bonus": "state + 1"}, "'state', which is not defined"),
+        ({"env": "Taxi-v4", "bonus": "1 +"}, "not a Python expression"),
+        ({"env": "Taxi-v4", "bonus": "obs[0]"}, "TypeError"),
+        ({"env": "Taxi-v4", "bonus": "1", "gamma": 1.5}, "gamma must be"),
+        ({"env": "Taxi-v4", "bonus": "1", "time_limit": "never"}, "time_limit must be"),
+        ({"env": "Taxi-v4", "task": "Taxi-v4", "success": "won"}, "one of them"),
+        ({"env": "Taxi-v4", "task": "FrozenLake-v1"}, "actions are"),
+        ({"env": "CliffWalking-v1", "bonus": "2", "gamma": 1}, "TimeLimit"),
+    ],
+)
+def test_a_mistake_in_the_call_is_explained(arguments, message):
+    with pytest.raises(rs.RewardsmithError, match=message):
+        rs.audit(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("naming", "words"),
+    [
+        ({"task": case("hover_exp_distance")["task"]}, "the reward of task"),
+        ({"success": "success"}, "info['success']"),
+        ({"success": lambda obs, info: (obs["agent"] == obs["goal"]).all()}, "success test"),
+        ({}, "info['success']"),
+    ],
+)
+def test_each_naming_of_one_task_gives_one_regret(naming, words):
+    report = rs.audit(case("hover_exp_distance")["env"], **naming)
+    assert report.regret == pytest.approx(0.99**5)
+    assert words in report.task
+
+
+def test_past_the_state_budget_nothing_is_proved():
+    report = rs.audit("Taxi-v4", bonus=rs.Potential(float, gamma=0.99), max_states=100, seconds=4, jobs=1)
+    assert (report.verdict, report.engine) == ("unrefuted", "search")
+    assert "more than 100 states" in report.coverage
+
+
+def test_an_interrupt_carries_what_is_known():
+    def interrupt(stage, fraction):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        rs.audit("Taxi-v4", bonus="1", progress=interrupt)
+    assert (stop.value.report.verdict, codes(stop.value.report)) == ("unrefuted", ["interrupted"])
+
+
+def test_assert_safe():
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    assert rs.assert_safe(lake, bonus="-0.001", proof=True).verdict == "safe"
+    with pytest.raises(AssertionError, match="UNSAFE"):
+        rs.assert_safe(lake, bonus="0.1")
+    with pytest.raises(AssertionError, match="No behaviour that does the task"):
+        rs.assert_safe(lake, success=lambda obs, info: obs > 99)
+    with pytest.raises(AssertionError, match="UNREFUTED"):
+        rs.assert_safe("Taxi-v4", bonus="-0.01", env_kwargs={"fickle_passenger": True}, proof=True)

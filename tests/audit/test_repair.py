@@ -1,0 +1,117 @@
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import minigrid  # noqa: F401
+import numpy as np
+import pytest
+
+import rewardsmith as rs
+from rewardsmith.envs import Grid, open_map
+from tests.audit.checks import case
+
+
+class GoalRoom(gym.Env):
+    """A new goal in every episode."""
+
+    action_space = gym.spaces.Discrete(4)
+    observation_space = gym.spaces.Dict({name: gym.spaces.Box(0, 11, (2,), int) for name in ("agent", "goal")})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.agent, self.goal = self.np_random.integers(12, size=(2, 2))
+        return self.observe(), {}
+
+    def step(self, action):
+        self.agent = np.clip(self.agent + [(0, 1), (1, 0), (0, -1), (-1, 0)][action], 0, 11)
+        done = bool((self.agent == self.goal).all())
+        return self.observe(), float(done), done, False, {}
+
+    def observe(self):
+        return {"agent": self.agent.copy(), "goal": self.goal.copy()}
+
+
+def gap(obs):
+    return np.abs(obs["agent"] - obs["goal"]).sum()
+
+
+@pytest.mark.parametrize(
+    "bonus",
+    [
+        lambda obs, action, next_obs: 0.1 * (gap(next_obs) < gap(obs)),
+        lambda obs, action, next_obs: np.exp(-np.linalg.norm(next_obs["agent"] - next_obs["goal"])),
+    ],
+    ids=["progress", "nearness"],
+)
+def test_the_repair_guides_to_goals_that_the_audit_never_saw(bonus):
+    report = rs.audit(GoalRoom, bonus=bonus)
+    assert "layouts" in report.coverage
+    potential, env, rises = report.repair(), GoalRoom(), []
+    for seed in range(1000, 1100):
+        obs, _ = env.reset(seed=seed)
+        nearer = obs | {"agent": obs["agent"] + np.sign(obs["goal"] - obs["agent"])}
+        rises += [potential.value(nearer) > potential.value(obs)] * bool(gap(nearer))
+    assert np.mean(rises) > 0.95
+
+
+def test_the_shape_is_the_bonus_and_the_range_is_the_task():
+    # The bonus pays for going right, wherever the goal is. The optimal values would fall with the row too.
+    report = rs.audit(Grid(open_map(8), observation="coordinates"), bonus="0.2 * (next_obs[1] > obs[1])")
+    values = np.array([[report.repair().value(np.array([row, column])) for column in range(8)] for row in range(7)])
+    assert values == pytest.approx(np.tile(np.linspace(0.99**13, 1, 8), (7, 1)), abs=0.01)
+
+
+def test_a_pickup_bonus_pays_for_the_key_on_other_layouts():
+    def carrying(obs):
+        return obs["image"][3, 6, 0] != 1
+
+    report = rs.audit(
+        "MiniGrid-DoorKey-5x5-v0", bonus=lambda obs, _, next_obs: 0.5 * (carrying(next_obs) > carrying(obs))
+    )
+    env = rs.shape(gym.make("MiniGrid-DoorKey-8x8-v0"), report.repair())
+    for seed in range(100, 105):
+        obs, _ = env.reset(seed=seed)
+        env.action_space.seed(seed)
+        while not carrying(obs):
+            obs, _, _, truncated, info = env.step(env.action_space.sample())
+            obs = env.reset()[0] if truncated else obs
+        assert info["reward_terms"]["repair"] > 0.1
+        assert env.step(4)[4]["reward_terms"]["repair"] < -0.1  # and dropping it takes that back
+
+
+def test_each_term_has_its_weight_and_blame():
+    terms = {"alive": "0.1", "cost": "-0.02", "potential": rs.Potential(float, gamma=0.99)}
+    report = rs.audit(gym.make("FrozenLake-v1", is_slippery=False), bonus=terms)
+    # Wandering for ever earns w * 0.1 / 0.01 from the last step on, against the goal's 1 + w * 0.1.
+    assert report.terms["alive"].safe_weight == pytest.approx(1 / 9.9)
+    assert report.safe_weight == pytest.approx(1 / (0.08 * 99))
+    assert report.terms["potential"].safe_weight == np.inf
+    assert [term.blame for term in report.terms.values()] == pytest.approx([1.25, -0.25, 0], abs=1e-9)
+
+
+def test_a_repair_saves_and_loads(tmp_path):
+    potential = rs.audit(**case("closer_bonus_loop")).repair()
+    potential.save(tmp_path / "repair.json")
+    for path in (tmp_path / "repair.json", Path(__file__).parents[1] / "fixtures" / "potential_v1.json"):
+        loaded = rs.load(path)
+        assert isinstance(loaded, rs.Potential)
+        assert [loaded.value(cell) for cell in range(16)] == pytest.approx(
+            [potential.value(cell) for cell in range(16)]
+        )
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-40], "damaged"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"constant"', '"other"'), "damaged"),
+        (lambda text: json.dumps([1]), "not a rewardsmith"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, damage, message):
+    (tmp_path / "bad.json").write_text(
+        damage((Path(__file__).parents[1] / "fixtures" / "potential_v1.json").read_text())
+    )
+    with pytest.raises(rs.RewardsmithError, match=message):
+        rs.load(tmp_path / "bad.json")
