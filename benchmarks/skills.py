@@ -60,6 +60,7 @@ class PeerEnv(BaseEnvironment):
     def generate_interaction_graph(self, directed=True, weighted=False):
         return self.graph
 
+    options = property(BaseEnvironment.get_option_space)  # its eigenoptions read this, and expect bare successors
     get_initial_states = render = close = None
 
 

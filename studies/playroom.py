@@ -79,9 +79,8 @@ def draw_mastery(axes, rates):
         draw_band(axes, steps, runs, name)
         mastered = runs > 0.75
         first = bootstrap_interval(np.where(mastered.any(axis=1), steps[mastered.argmax(axis=1)], PLAY_STEPS))
-        print(
-            f"{name:9} first 8 of 10 at {first}, in {mastered.any(axis=1).sum()} runs; last {bootstrap_interval(runs[:, -1])}"
-        )
+        last = bootstrap_interval(runs[:, -1])
+        print(f"{name:9} first 8 of 10 at {first}, in {mastered.any(axis=1).sum()} runs; success at the end {last}")
     axes.set(title="Success of each skill, from the start", xlabel="Steps of play", xticks=steps[9::10])
 
 

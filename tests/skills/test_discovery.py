@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import gymnasium as gym
 import networkx as nx
 import numpy as np
@@ -112,7 +114,7 @@ def test_the_best_cut_matches_networkx():
     cost, border = _best_cut(walk)
     assert sorted(border) == [2, 3]
     assert cost == pytest.approx(
-        nx.normalized_cut_size(nx.MultiGraph(list(zip(walk, walk[1:], strict=False))), {0, 1, 2})
+        nx.normalized_cut_size(nx.MultiGraph(list(pairwise(walk))), {0, 1, 2})
     )
 
 

@@ -43,7 +43,7 @@ class HungryThirsty(gym.Env):
             raise RewardsmithError(f"food and water must be two of the corners 0 to 3, not {food!r} and {water!r}.")
         self.food, self.water = CORNERS[food], CORNERS[water]
         self.render_mode = render_mode and check_choice(render_mode, "render_mode", ("ansi",))
-        self.observation_space = gym.spaces.MultiDiscrete(_SHAPE)
+        self.observation_space = gym.spaces.MultiDiscrete(list(_SHAPE))
         self.action_space = gym.spaces.Discrete(DRINK + 1)
         self.state: State = (0, 0, 1, 1)
 
@@ -67,7 +67,6 @@ class HungryThirsty(gym.Env):
         """Return the exact model, on which learners run compiled."""
         states, actions = list(np.ndindex(_SHAPE)), range(DRINK + 1)
         reached = np.array([self._follow(s, a, parched) for s in states for a in actions for parched in (False, True)])
-        observations = np.array(states)
         return MDP(
             n_actions=len(actions),
             offsets=np.arange(0, len(reached) + 1, 2),
@@ -75,8 +74,8 @@ class HungryThirsty(gym.Env):
             probabilities=np.resize([1 - THIRST_CHANCE, THIRST_CHANCE], len(reached)),
             rewards=1.0 - reached[:, 2],
             terminated=np.zeros(len(reached), dtype=bool),
-            start=observations[:, 2:].all(axis=1) / SIDE**2,
-            observations=list(observations),
+            start=np.array([hungry * thirsty for *_, hungry, thirsty in states]) / SIDE**2,
+            observations=list(map(np.array, states)),
         )
 
     def render(self) -> Any:

@@ -117,7 +117,7 @@ class Playroom(gym.Env):
 
         return write_room(self) if self.render_mode == "ansi" else draw_room(self)
 
-    def seen_at(self, cell: Cell) -> Thing:
+    def seen_at(self, cell: Cell) -> IntEnum:
         """Return what a cell looks like in the present light."""
         thing = self.things.get(cell, Thing.NOTHING)
         return thing if self.light else _SEEN_IN_THE_DARK[thing]

@@ -1,5 +1,7 @@
 """The Playroom as text and as a picture."""
 
+from enum import IntEnum
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -7,7 +9,7 @@ from rewardsmith.envs.playroom import SIDE, Playroom, Thing
 
 _CELL, _CAPTION = 72, 32
 _POINTERS = ("eye", "hand", "marker")
-_COLOURS = {
+_COLOURS: dict[int, str] = {
     Thing.BALL: "#1fa67a",
     Thing.BELL: "#a8860b",
     Thing.SWITCH: "#8f7ee0",
@@ -37,7 +39,7 @@ def draw_room(room: Playroom) -> np.ndarray:
     for cell in np.ndindex(SIDE, SIDE):
         top, left = cell[0] * _CELL, cell[1] * _CELL
         pen.rectangle((left, top, left + _CELL, top + _CELL), outline="#7d8590")
-        if thing := room.seen_at(cell):  # type: ignore[arg-type]
+        if thing := room.seen_at(cell):
             box = left + 8, top + 20, left + _CELL - 8, top + _CELL - 20
             pen.rounded_rectangle(box, 0 if "BLOCK" in thing.name else 16, fill=_COLOURS[thing])
             pen.text((left + _CELL / 2, top + _CELL / 2), _label(thing), "white", font, anchor="mm")
@@ -48,7 +50,7 @@ def draw_room(room: Playroom) -> np.ndarray:
     return np.asarray(image)
 
 
-def _label(thing: Thing) -> str:
+def _label(thing: IntEnum) -> str:
     return thing.name.lower().removesuffix("_block")
 
 

@@ -41,7 +41,7 @@ def explore(env: Source, steps: int = 100_000, seed: int = 0) -> Experience:
         for quota in _QUOTAS:
             if quota <= _SURE_AFTER or explorer.met_chance:
                 explorer.try_each(quota)
-        return explorer.experience()
+    return explorer.experience()
 
 
 class _Explorer:
@@ -62,6 +62,7 @@ class _Explorer:
     def try_each(self, quota: int) -> None:
         """Step until each action within reach has had its quota of tries."""
         route: dict[int, int] = {}
+        spent: set[int] = set()  # the states from which nothing wanted is in reach
         idle = expiry = 0
         while self._steps_left and idle < _PATIENCE + len(self._tries):
             tries = self._tries[self._state]
@@ -69,9 +70,10 @@ class _Explorer:
                 wanted = [action for action, count in enumerate(tries) if count == fewest]
                 self._step(wanted[int(self._random() * len(wanted))])
                 idle = expiry = 0
+                spent.clear()
                 continue
             if self._state not in route or idle >= expiry:  # observations that hide state can mislead a route
-                route, cost = self._route(quota)
+                route, cost = self._route(quota, spent)
                 expiry = idle + int(2 * cost)
             if route:
                 self._step(route[self._state])
@@ -127,11 +129,17 @@ class _Explorer:
         if terminated or truncated:
             self._reset()
 
-    def _route(self, quota: int) -> tuple[dict[int, int], float]:
+    def _route(self, quota: int, spent: set[int]) -> tuple[dict[int, int], float]:
         """Return actions that lead to the nearest state with a wanted try, and the expected steps from here."""
-        ahead = self._nearest_first(self._state, self._moves_from, 2)
-        target = next((state for _, state, _ in ahead if min(self._tries[state]) < quota), None)
-        if target is None:
+        if self._state in spent:
+            return {}, 0.0
+        passed = []
+        for _, target, _ in self._nearest_first(self._state, self._moves_from, 2):
+            if min(self._tries[target]) < quota:
+                break
+            passed.append(target)
+        else:
+            spent.update(passed)
             return {}, 0.0
         behind = self._nearest_first(target, self._moves_to, 0)  # this also covers the states that a slip leads to
         route, (cost, _, _) = {}, next(behind)

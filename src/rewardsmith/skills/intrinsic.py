@@ -52,7 +52,8 @@ class IntrinsicAgent:
             A test that returns True or False names one event, `"salient"`.
         remedies: Any of these. With none, the agent is the published one.
             `"boredom"`: a frequent event loses its interest, and untried actions promise surprise.
-            `"caution"`: a skill is given up when it runs late. After some practice, it is offered only where trusted.
+            `"caution"`: a skill is given up when it runs late, and after some practice is offered only where its
+            model trusts it. Its values keep a wide gap between the best choice and the rest.
             `"agency"`: an event that comes whatever the agent does pays nothing, and its skill is dropped.
         gamma: The discount, below 1.
         alpha: The step size.

@@ -44,7 +44,9 @@ class Tables(NamedTuple):
     rules: np.ndarray
     episodes: np.ndarray
 
-    with_rows = learner_tables.Tables.with_rows
+    def with_rows(self, **rows: int) -> "Tables":
+        """Return tables in which each named array has at least so many rows."""
+        return learner_tables.Tables.with_rows(self, **rows)  # type: ignore[arg-type, return-value]
 
     @staticmethod
     def blank(rules: np.ndarray, n_choices: int, seed: int) -> "Tables":

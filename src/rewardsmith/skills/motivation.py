@@ -13,6 +13,7 @@ HABITUATION = 50  # occurrences over which an event loses a factor e of its inte
 TRUSTED_SUCCESS = 0.5  # the discounted chance of ending well that a skill needs before its model is believed
 PRACTICE_STEPS = 20  # the longest run of a skill that is not trusted
 PRACTICE_EVENTS = 200  # occurrences after which a skill is offered only where it is trusted
+GAP_WIDENING = 0.9  # advantage learning: the best choice stays best, and noise less often leads a skill into a loop
 _FEW_ACCIDENTS = 3
 
 
@@ -38,7 +39,7 @@ def live_step(
     for row in range(settings.n_skills + 1):
         if row == BEHAVIOUR or mind.places[state, row - 1].starts:
             target = reward + intrinsic * (row == BEHAVIOUR) + settings.gamma * _worth(mind, row, reached, terminated)
-            mind.q[state, row, action] += settings.alpha * (target - mind.q[state, row, action])
+            _back_up(mind, state, row, action, target)
             _plan(mind, row, state)
     return choose(mind, reached)
 
@@ -146,6 +147,15 @@ def _worth(mind: Mind, row: int, state: int, over: bool) -> float:
 
 
 @kernel
+def _back_up(mind: Mind, state: int, row: int, choice: int, target: float) -> None:
+    settings, values = mind.settings[0], mind.q[state, row]
+    old = values[choice] if values[choice] > -np.inf else 0.0
+    if settings.caution and row != BEHAVIOUR:
+        target -= GAP_WIDENING * (mind.best[state, row] - old)
+    values[choice] = old + settings.alpha * (target - old)
+
+
+@kernel
 def _plan(mind: Mind, row: int, state: int) -> None:
     """Back up, from their models, the skills that a row may call. A skill may call only earlier ones."""
     settings, values = mind.settings[0], mind.q[state, row]
@@ -159,8 +169,7 @@ def _plan(mind: Mind, row: int, state: int) -> None:
         choice, place = settings.n_actions + skill, mind.places[state, skill]
         wanted = place.success >= TRUSTED_SUCCESS or mind.skills[skill].occurrences < PRACTICE_EVENTS
         if place.starts and is_caused(mind, skill) and (wanted or not settings.caution):
-            old = values[choice] if values[choice] > -np.inf else 0.0
-            values[choice] = old + settings.alpha * (mind.skills[skill].forecast - old)
+            _back_up(mind, state, row, choice, mind.skills[skill].forecast)
         else:
             values[choice] = -np.inf
     mind.best[state, row] = largest(values)

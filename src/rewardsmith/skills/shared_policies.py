@@ -66,7 +66,7 @@ def _tabulate(world: Experience, policies: Sequence[Callable[[Any], Any]]) -> np
             f"policies must be 2 to {MAX_POLICIES} functions from an observation to an action. "
             "For a table, pass `lambda obs, table=table: table[obs]`."
         )
-    acting = np.flatnonzero(~world.terminal)
+    acting = np.flatnonzero(~world.terminal).tolist()
     solutions = np.full((len(policies), world.n_states), NONE, dtype=np.int32)
     for number, policy in enumerate(policies):
         repertoire = Repertoire(world.actions, [Option(f"policy {number}", policy)])

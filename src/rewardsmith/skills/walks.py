@@ -52,7 +52,7 @@ def attempt_tasks(world: Experience, rng: np.random.Generator) -> Iterator[Attem
             visited = np.zeros((len(walks), world.n_states + 1), dtype=bool)  # the last column takes the padding
             np.put_along_axis(visited, walks, True, axis=1)
             midway = abs(distances / distances[start] - 0.5) <= 0.3
-            yield Attempts(visited[:, :-1] & midway, visited[:, goals].any(axis=1))
+            yield Attempts(visited[:, :-1] & midway, np.isin(walks, goals).sum(axis=1) > 0)
 
 
 def _own_goals(world: Experience) -> np.ndarray:

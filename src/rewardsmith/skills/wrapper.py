@@ -63,7 +63,7 @@ class OptionActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
         mask = self.action_masks().astype(np.int8)
-        if np.shape(own := info.get("action_mask")) == (len(self._repertoire.actions),):
+        if np.shape(own := info.get("action_mask", ())) == (len(self._repertoire.actions),):
             mask[: len(self._repertoire.actions)] = own
         return {**info, "action_mask": mask}
 
@@ -74,7 +74,7 @@ class OptionActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if option < 0:
             yield actions[choice]
         elif not self._rules or not self._rules[option].starts:
-            yield actions[self.np_random.integers(len(actions))]
+            yield actions[int(self.np_random.integers(len(actions)))]
         else:
             while True:
                 rule = self._rules[option]
