@@ -89,7 +89,7 @@ def ours(P, R, terminal, gamma):
 
 
 def quantecon_runs(P, R, gamma):
-    """Modified policy iteration. Its value iteration and exact policy iteration are slower on all these models."""
+    """Modified policy iteration, with `k` steps of evaluation for each improvement."""
     from quantecon.markov import DiscreteDP
 
     model = DiscreteDP(R.ravel(), sparse.csr_matrix(P), gamma, *np.divmod(np.arange(R.size), R.shape[1]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 import rewardsmith as rs
-from rewardsmith.envs.grid import Grid
+from rewardsmith.envs import Grid
 
 grid = Grid("G.......G\n..##.##..\n.........\n....G....", slip=0.1)
 mdp = grid.model()

@@ -17,7 +17,7 @@ from matplotlib.colors import CenteredNorm
 
 import rewardsmith as rs
 from rewardsmith.core.intervals import bootstrap_interval
-from rewardsmith.envs.grid import Grid
+from rewardsmith.envs import Grid
 from rewardsmith.tabular import evaluate, learners
 
 MAZE = """

@@ -171,6 +171,8 @@ class MDP:
                 f"offsets must begin with 0 and have {pairs + 1} entries, one more than {self.n_states} states "
                 f"(the length of start) times {self.n_actions} actions, but it has shape {self.offsets.shape}."
             )
+        if self.offsets[-1] >= 2**31:
+            raise RewardsmithError(f"A model holds under 2**31 outcomes, not {self.offsets[-1]:,}. Merge some states.")
         empty = self.offsets[1:] <= self.offsets[:-1]
         if empty.any():
             raise RewardsmithError(
