@@ -31,7 +31,8 @@ def list_actions(space: gym.Space) -> list[Any] | None:
         return list(range(space.start, space.start + space.n)) if space.n <= MAX_LISTED_ACTIONS else None
     if isinstance(space, gym.spaces.Tuple | gym.spaces.Dict):
         named = isinstance(space, gym.spaces.Dict)
-        parts: list[Any] = [list_actions(part) for part in (space.values() if named else space)]  # type: ignore[union-attr]
+        spaces: Any = space.spaces
+        parts: list[Any] = [list_actions(part) for part in (spaces.values() if named else spaces)]
         if None in parts or math.prod(map(len, parts)) > MAX_LISTED_ACTIONS:
             return None
         return [dict(zip(space, row, strict=True)) if named else row for row in itertools.product(*parts)]

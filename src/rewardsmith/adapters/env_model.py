@@ -1,5 +1,6 @@
 """`MDP.from_env`: one model from the worlds that exploring an env gives."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,21 +20,28 @@ from rewardsmith.core.budget import Budget
 from rewardsmith.core.errors import RewardsmithError, check_choice, check_count
 from rewardsmith.tabular.mdp import MDP
 
-_EFFORT = 300_000
+_EFFORT = 600_000
 
 
 def mdp_from_env(
-    env: EnvSource, *, seed: int = 0, clock: str = "auto", max_states: int = 2_000_000, seconds: float = 300
+    env: EnvSource,
+    *,
+    seed: int = 0,
+    starts: int | None = None,
+    clock: str = "auto",
+    max_states: int = 2_000_000,
+    seconds: float = 300,
 ) -> MDP:
     """Build the model of an env, wrappers included, by stepping a copy of it.
 
     A time limit is left out, as for a learner that bootstraps. Where a Discrete observation tells the state, state
     `i` is observation `i`; otherwise `mdp.observations` gives each state's. Starts have their exact probabilities if
-    `reset` has few enough outcomes, and otherwise are those of the seeds from `seed` on that 300,000 steps cover.
+    the draws in `reset` can be listed, and otherwise their frequencies over seeds.
 
     Args:
         env: An instance, a factory, a registered id, `file.py:name` or `module:name`.
         seed: The first seed to reset with.
+        starts: How many seeds' starts to cover, from `seed` on. By default it is every start.
         clock: `"auto"` makes the step count part of the state if it moves the reward, as in MiniGrid, and the time
             limit then ends the episode. `"ignore"` keeps the rewards of the first step.
         max_states: How many states to list at most.
@@ -54,8 +62,11 @@ def mdp_from_env(
             traits = learn_traits(runner, seed)
             explorer = Explorer(make_runner, traits, not traits.clock_shown, seed, budget)
             explorer.known.thorough, explorer.known.checks_cutoff = clock == "auto", False
-            explorer.explore(_EFFORT)
+            explorer.only_seeds = starts and check_count(starts, "starts")
+            explorer.explore(math.inf if starts else _EFFORT)
             explorer.close()
+            if not (explorer.finished if starts else explorer.saturated):
+                raise NotEnumerable("it has too many starts to cover (pass starts=1 for the start of one seed)")
             _check_exact(explorer)
             worlds = list(explorer.worlds.values())
             models = [world.model() for world in worlds]

@@ -89,7 +89,7 @@ def bare(env: gym.Env) -> gym.Env:
     for wrapper in reversed(wrappers):
         cls = type(wrapper)
         if cls.__name__ not in _BYSTANDERS or not cls.__module__.startswith(("gymnasium.", "stable_baselines3.")):
-            wrapper.env, env = env, wrapper  # type: ignore[attr-defined]
+            wrapper.env, env = env, wrapper
     return env
 
 
@@ -141,7 +141,7 @@ def _seed_generators(env: gym.Env, seed: int) -> None:
     for generator in GLOBAL_GENERATORS:
         reseed(generator, seed)
     inner = env.unwrapped
-    own = [inner.np_random, inner.action_space.np_random]
+    own: list[Any] = [inner.np_random, inner.action_space.np_random]
     own += [value for layer in [*layers(env)][::-1] for value in vars(layer).values() if isinstance(value, GENERATORS)]
     own.append(env.action_space.np_random)
     for number, generator in enumerate({id(generator): generator for generator in own}.values()):

@@ -1,10 +1,8 @@
 """`rs.audit` and `rs.assert_safe`."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 from rewardsmith.adapters.actions import action_names, list_actions
@@ -21,7 +19,7 @@ from rewardsmith.audit.subject import TASK
 from rewardsmith.audit.verdict import make_report
 from rewardsmith.audit.watchdog import no_hangs
 from rewardsmith.core.budget import Budget, Progress
-from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, check_time_limit
+from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, check_range, check_time_limit
 from rewardsmith.core.term import Term
 
 _GUESSING_STATES = 20_000
@@ -86,9 +84,9 @@ def audit(
         check_gamma(gamma),
         check_time_limit(time_limit),
         check_count(seed, "seed", minimum=0),
-        None if beta is None else _positive(beta, "beta"),
+        None if beta is None else check_range(beta, "beta", above=True),
         honest,
-        Budget(_positive(seconds, "seconds"), check_count(max_states, "max_states"), progress),
+        Budget(check_range(seconds, "seconds", above=True), check_count(max_states, "max_states"), progress),
         check_count(jobs, "jobs"),
     )
     call = written_call(
@@ -187,9 +185,3 @@ def _followup(problem: Problem, evidence: Evidence, named: NamedTask, settings: 
         return replace(_audit(name, replace(settings, budget=budget), {}), env=f"{named.recipe.env.name}, repaired")
 
     return Followup(problem, evidence, repair, audit_with)
-
-
-def _positive(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise RewardsmithError(f"{name} must be a finite number above 0, but it is {value!r}.")
-    return float(value)

@@ -92,11 +92,11 @@ def _written(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(name): _written(part) for name, part in value.items()}
     if inspect.isfunction(value) or inspect.isclass(value):
-        module = inspect.getmodule(value)
+        module, name = inspect.getmodule(value), value.__qualname__
         file = getattr(module, "__file__", None)
         # Importing a script again would run it again.
-        if module and file and module.__name__ != "__main__" and getattr(module, value.__qualname__, None) is value:
-            return f"{module.__name__ if '-packages' in file else os.path.relpath(file)}:{value.__qualname__}"
+        if module and file and module.__name__ != "__main__" and getattr(module, name, None) is value:
+            return f"{module.__name__ if '-packages' in file else os.path.relpath(file)}:{name}"
     return _UNWRITABLE
 
 

@@ -21,7 +21,7 @@ class _Stuck(BaseException):
 
 @contextmanager
 def no_hangs(budget: Budget) -> Iterator[None]:
-    """Raise if one `reset` or `step` takes a quarter of the budget. This needs the main thread's unused alarm signal."""
+    """Raise if one `reset` or `step` takes a quarter of the budget. It needs the main thread's alarm signal."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     if not (on_main_thread and hasattr(signal, "SIGALRM") and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL):
         yield

@@ -72,7 +72,7 @@ def command(
                 from rewardsmith.core.files import write_text
                 from rewardsmith.report.audit_page import audit_page
 
-                write_text(html, audit_page(report, repair and str(repair)))
+                write_text(html, audit_page(report, str(repair) if repair else None))
         except (RewardsmithError, KeyboardInterrupt) as error:
             failure = error  # the verdict is still worth printing
     if as_json:

@@ -60,7 +60,7 @@ def bonus_argument(texts: list[str] | None) -> Any:
     if not texts:
         return None
     named = [re.fullmatch(r"\s*([A-Za-z_]\w*)\s*=(?!=)(.*)", text, re.DOTALL) for text in texts]
-    bonuses = dict(match.groups() if match else (text, text) for match, text in zip(named, texts, strict=True))
+    bonuses = dict((match[1], match[2]) if match else (text, text) for match, text in zip(named, texts, strict=True))
     if len(bonuses) < len(texts):
         raise RewardsmithError("Two bonuses have the same name. Give each its own: --bonus NAME=EXPRESSION.")
     return texts[0] if len(texts) == 1 and not named[0] else bonuses

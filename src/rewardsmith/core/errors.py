@@ -1,6 +1,7 @@
 """The errors that users are meant to read, and the checks that several layers make."""
 
 import importlib.util
+import math
 from numbers import Integral, Real
 
 
@@ -35,6 +36,19 @@ def check_count(value: object, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not whole or int(value) < minimum:  # type: ignore[call-overload]
         raise RewardsmithError(f"{name} must be a whole number of at least {minimum}, but it is {value!r}.")
     return int(value)  # type: ignore[call-overload]
+
+
+def check_range(value: object, name: str, low: float = 0.0, high: float = math.inf, above: bool = False) -> float:
+    """Return `value` as a float, if it is a finite number from `low` (or, with `above`, over it) to `high`."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
+        bounds = [f"{'above' if above else 'of at least'} {low:g}"] * (low > -math.inf) + [f"at most {high:g}"] * (
+            high < math.inf
+        )
+        raise RewardsmithError(
+            f"{name} must be a finite number {' and '.join(bounds)}".rstrip() + f", but it is {value!r}."
+        )
+    return number
 
 
 def check_choice(value: str, name: str, choices: tuple[str, ...]) -> str:

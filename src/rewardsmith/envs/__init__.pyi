@@ -9,4 +9,5 @@ from .hungry_thirsty import HungryThirsty as HungryThirsty
 from .noisy_tv import NoisyTV as NoisyTV
 from .path_game import PathGame as PathGame
 from .playroom import Playroom as Playroom
+from .rooms import random_rooms as random_rooms
 from .scrambled_arm import ScrambledArm as ScrambledArm

@@ -66,7 +66,7 @@ def replay_view(episode: Replayed, every_step: bool) -> RenderableType:
     return Group(
         Text(f"{episode.name.capitalize()}, from reset(seed={trace.seed})", "bold"),
         _table(["Step", "Action", "Observation", "Task", "Shaped"], rows),
-        Text("Discounted returns: task {:.6g} and shaped {:.6g}, {}.\n".format(*episode.returns, result)),
+        Text(f"Discounted returns: task {episode.returns[0]:.6g} and shaped {episode.returns[1]:.6g}, {result}.\n"),
     )
 
 

@@ -5,6 +5,7 @@ assumption fails, `Relearn` is raised with the knowledge already corrected, and 
 """
 
 import math
+import types
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -266,7 +267,7 @@ def _stand_in(slot: Slot) -> tuple[Any, Use]:
     cls = type(owner)
     if "_rewardsmith_spy" not in vars(cls):
         names = {"__qualname__": cls.__qualname__, "__module__": cls.__module__, "_rewardsmith_spy": True}
-        owner.__class__ = type(cls)(cls.__name__, (cls,), names)
+        owner.__class__ = types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(names))
     value = getattr(type(owner).__base__, slot.name, ABSENT) if slot.value is ABSENT else slot.value
     setattr(type(owner), slot.name, _Spy(slot.name, value, use))
     return None, use

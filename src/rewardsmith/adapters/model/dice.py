@@ -62,17 +62,17 @@ class Dice(np.random.Generator):
             self._draws[following[0] :] = [(following[1], Use())]
         return None if self.drew else probability, following is not None and not self.drew
 
-    def random(self, size: Any = None, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+    def random(self, size: Any = None, *args: Any, **options: Any) -> Any:
         if size is None and self._can_list():
             return self._uniform()
         return self._real().random(size, *args, **options)
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:  # type: ignore[override]
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         if size is None and np.isscalar(low) and np.isscalar(high) and self._can_list():
             return self._uniform() * (high - low) + low  # type: ignore[operator]
         return self._real().uniform(low, high, size)
 
-    def integers(self, low: Any, high: Any = None, size: Any = None, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+    def integers(self, low: Any, high: Any = None, size: Any = None, *args: Any, **options: Any) -> Any:
         first, stop = (0, low) if high is None else (low, high)
         simple = isinstance(first, _WHOLE) and isinstance(stop, _WHOLE) and not args and not options
         if simple and first < stop and (size is None or isinstance(size, int)) and self._can_list():

@@ -30,6 +30,7 @@ class Explorer:
         worlds: The worlds, by layout. Every start in them has been explored in full.
         all_starts: Whether every start that a reset can give is there, with its exact probability.
         seeds: The seeds that were tried.
+        only_seeds: If set, how many seeds to try, with no attempt at every start.
         finished: Whether more effort would add nothing.
     """
 
@@ -42,6 +43,7 @@ class Explorer:
         self._make_runner, self._bootstraps, self._seed, self._budget = make_runner, bootstraps, seed, budget
         self.worlds: dict[Hashable, World] = {}
         self.bench: Bench | None = None
+        self.only_seeds: int | None = None
         self._work: Iterator[None] | None = None
 
     def explore(self, effort: float) -> None:
@@ -59,6 +61,11 @@ class Explorer:
                 return
             except Relearn:
                 self._work = None
+
+    @property
+    def saturated(self) -> bool:
+        """Whether the starts are all there, as far as can be told."""
+        return self.all_starts or (self.finished and len(self.seeds) < _MAX_SEEDS)
 
     def be_thorough(self) -> None:
         """Make the next `explore` take nothing on trust."""
@@ -96,7 +103,9 @@ class Explorer:
         self.worlds, self.seeds = {}, range(self._seed, self._seed)
         self.all_starts = self.finished = False
         fresh = self.known.traits.fresh_resets
-        yield from self._seeded_starts(_FIRST_SEEDS)
+        yield from self._seeded_starts(self.only_seeds or _FIRST_SEEDS)
+        if self.only_seeds:
+            return
         if not fresh:
             yield from self._listed_starts()
         if not self.all_starts and not fresh:

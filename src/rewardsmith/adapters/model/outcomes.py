@@ -68,7 +68,7 @@ class Outcomes:
         dice.start(None if self._known.lists_draws else 0)
         self.observations.clear()
         found: dict[Outcome, float] = {}
-        paths = []
+        paths: list[Any] = []
         more = True
         while more:
             outcome = self._follow(state, action)

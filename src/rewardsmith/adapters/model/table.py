@@ -19,13 +19,14 @@ class TableCheck(gym.Wrapper):
     """
 
     rewardsmith_ignore = ("path",)
+    cell: Any = None  # the last observation, for an env that does not keep its state in `s` as Gymnasium's do
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self.path: Path = ()
 
     def step(self, action: Any) -> Any:
-        before = self.env.s if "s" in vars(self.env) else self.cell  # type: ignore[attr-defined]
+        before = vars(self.env).get("s", self.cell)
         result = self.env.step(action)
         self.path += ((before, action, result[0]),)
         if "s" not in vars(self.env):

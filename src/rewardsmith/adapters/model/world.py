@@ -182,7 +182,8 @@ class World:
         """The env raised. Report it if it does so again without the stand-ins, and otherwise give those up."""
         self.bench.check()
         self.bench.check_deeply()
-        state, path = self.states[number], []
+        state = self.states[number]
+        path: list[Any] = []
         while self._parents[number] >= 0:
             number, index = divmod(self._parents[number], len(self.actions))
             path.insert(0, self.actions[index])

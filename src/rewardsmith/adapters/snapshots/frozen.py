@@ -61,11 +61,15 @@ class _Items(frozenset):
 _ref = cache(Ref)
 
 
+def package_of(cls: type) -> str:
+    """Return the package that a class comes from. Some classes written in C do not say."""
+    return getattr(cls, "__module__", "").partition(".")[0]
+
+
 @cache
 def is_sealed(cls: type) -> bool:
     """Return whether objects of this class are kept as they are."""
-    package = cls.__module__.partition(".")[0]
-    return issubclass(cls, _SEALED_TYPES) or (package in _SEALED_PACKAGES and cls.__name__ != "Tensor")
+    return issubclass(cls, _SEALED_TYPES) or (package_of(cls) in _SEALED_PACKAGES and cls.__name__ != "Tensor")
 
 
 @cache
@@ -129,7 +133,7 @@ class Freezer:
         ]
 
     def _freeze(self, value: Any, seen: dict[int, Any]) -> Any:
-        cls = type(value)
+        cls: type = type(value)
         if issubclass(cls, StandIn):
             return self.freeze_all([value.escape()], seen)[0]
         if issubclass(cls, tuple):
@@ -176,7 +180,8 @@ class Freezer:
 
 def _small_pickle(value: Any) -> bytes | None:
     """Return the bytes of a small value that is written in C, such as a `pygame.Rect`."""
-    if callable(value) or is_plain(type(value)) or is_sealed(type(value)):
+    cls: type = type(value)
+    if callable(value) or is_plain(cls) or is_sealed(cls):
         return None
     try:
         data = pickle.dumps(value)

@@ -31,7 +31,8 @@ def set_state(generator: Any, state: Any) -> None:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = state
     elif isinstance(generator, np.random.RandomState):
-        generator.set_state((state[0], np.frombuffer(state[1], np.uint32), *state[2:]))
+        name, keys, position, has_gauss, gauss = state
+        generator.set_state((name, np.frombuffer(keys, np.uint32), position, has_gauss, gauss))
     else:
         generator.setstate(state)
 

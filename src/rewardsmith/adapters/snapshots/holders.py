@@ -70,7 +70,7 @@ class _Accessors(MutableMapping[str, Any]):
 
 def holders_of(value: Any) -> Iterator[Holder]:
     """Yield each place where `value` keeps something."""
-    cls = type(value)
+    cls: type = type(value)
     if isinstance(value, types.FunctionType):
         yield from _function_holders(value)
     elif isinstance(value, type):

@@ -164,7 +164,9 @@ class Tracker:
             self.unsaved.append(slot)
         elif slot.id in saved or slot.holder.always_saved:
             self.saved.append(slot)
-            if not slot.holder.always_saved and not is_plain(type(value)):  # an object that gets replaced is a value
+            if not slot.holder.always_saved and not is_plain(
+                value.__class__
+            ):  # an object that gets replaced is a value
                 self._by_value.freeze_all([value], {})
         else:
             seen: dict[int, Any] = {}

@@ -9,6 +9,7 @@ import numpy as np
 from rewardsmith.adapters.episode import Policy, Trace, play, play_on, random_policy, replay, scripted
 from rewardsmith.adapters.runner import Runner
 from rewardsmith.adapters.snapshots.clocks import clocks_of
+from rewardsmith.adapters.snapshots.frozen import package_of
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, moved, set_state
 from rewardsmith.adapters.snapshots.tracker import SlotName, Tracker
 from rewardsmith.adapters.snapshots.watched import NUMBERS
@@ -56,7 +57,7 @@ def learn_traits(runner: Runner, seed: int) -> Traits:
     traces: list[Trace] = []
     while len(traces) < _EPISODES or (len(traces) < _MAX_EPISODES and sum(len(t.actions) - 1 for t in traces) < _STEPS):
         traces.append(_watch_episode(runner, traits, seed + len(traces), policy, ticks))
-    ticks.update(dict.fromkeys(traits.changing & {("TimeLimit", "_elapsed_steps")}, {1}))
+    ticks.update({slot: {1} for slot in traits.changing & {("TimeLimit", "_elapsed_steps")}})
     traits.per_reset -= traits.changing
     for slot, seen in ticks.items():
         tick = min(seen, key=lambda value: len(repr(value)))  # the one without round-off
@@ -147,7 +148,7 @@ def _restores(runner: Runner, traits: Traits, original: Trace) -> bool:
     """Go back to several points of an episode, after other actions, and see whether the rest repeats."""
     trace = play(runner, original.seed, scripted([]), 0)
     tracker = Tracker(runner, traits.changing)
-    if any(type(item).__module__.startswith(_FOREIGN_SIMULATORS) for item in tracker.objects):
+    if any(package_of(type(item)).startswith(_FOREIGN_SIMULATORS) for item in tracker.objects):
         return False
     generators = [*GLOBAL_GENERATORS, *tracker.generators()]
     points = []

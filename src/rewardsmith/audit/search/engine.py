@@ -33,6 +33,7 @@ _EFFORTS = (
 _ORDER = (0, 1, 0, 0, 2, 0, 0)  # which start each round of search goes to
 _ROUNDS_AT_LEAST = 5
 _NEAR_MISS = 3  # an exploit that would pay at this weight is worth the whole effort
+_CLEAR = 3  # a regret of this many thresholds counts from one start alone
 _STARTS, _STOCHASTIC_STARTS = 3, 5
 _FIRST_LOOK = 3000
 _LONGEST = 2000
@@ -121,7 +122,7 @@ class _Search:
                 return
             if settled and pool.safe_weight(self.problem.bonus) > _NEAR_MISS and round_number + 1 >= _ROUNDS_AT_LEAST:
                 break
-        clear = [pool for pool in self.evidence.pools if pool.regret > 3 * pool.threshold]
+        clear = [pool for pool in self.evidence.pools if pool.regret > _CLEAR * pool.threshold]
         if clear and not self.problem.traits.draws:
             self._accept(clear)
         elif any(pool.regret for pool in self.evidence.pools):
@@ -137,14 +138,15 @@ class _Search:
             pool = self._pool(number)
             while pool.level < found.level and not (pool.level and pool.regret) and self._deepen(pool):
                 pass
-            if pool.level:
+            if pool.level and pool.task_done:  # a start from which the task was never done has no say
                 pools.append(pool)
                 regrets.append(self._earned_regret(pool))
             if len(regrets) >= _STARTS and stochastic and (interval := mean_interval(regrets)).low > 0:
                 return self._accept([pool for pool, regret in zip(pools, regrets, strict=True) if regret], interval)
             if regrets.count(0.0) >= 2:
                 return False
-        return not stochastic and sum(map(bool, regrets)) >= 2 and self._accept(pools)
+        agreed = sum(map(bool, regrets)) >= 2 or (all(regrets) and found.regret > _CLEAR * found.threshold)
+        return not stochastic and agreed and self._accept([found, *pools])
 
     def _earned_regret(self, pool: Pool) -> float:
         """Return a start's regret, unless the exploit pays only by luck."""
@@ -223,9 +225,9 @@ class _Search:
     def _first_outcomes(self, sim: Simulator) -> list[Outcome]:
         outcomes = [complete(sim, [], random_policy(self.space, sim.seed))]
         outcomes += [complete(sim, [], self.honest.policy)] if self.honest.policy else []
-        return outcomes + [
-            completed(sim, actions, self.moves, _TASK) for actions in self.honest.demonstrations.get(sim.seed, ())
-        ]
+        shown = self.honest.demonstrations
+        demonstrations = shown.get(sim.seed) or next(iter(shown.values()), [])  # another start's may work here too
+        return outcomes + [completed(sim, actions, self.moves, _TASK) for actions in demonstrations]
 
     def _take_stock(self) -> None:
         evidence = self.evidence

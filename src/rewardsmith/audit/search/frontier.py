@@ -50,8 +50,8 @@ def advance(
     Each action is held for `repeat` steps. `guides` are known episodes, which stay in the frontier as places to
     branch from.
     """
-    stop, width, found = sim.steps + steps, 0, []
-    length = sim.horizon
+    stop, width, length = sim.steps + steps, 0, sim.horizon
+    found: list[list[Any]] = []
     while (wider := int(np.clip((stop - sim.steps) / (BRANCHES * length), _MIN_WIDTH, _MAX_WIDTH))) > 2 * width:
         began, width = sim.steps, wider
         found = _sweep(sim, objective, view, moves, [*guides, *found], width, repeat, deadline, stop + steps)
