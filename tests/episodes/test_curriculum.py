@@ -185,8 +185,8 @@ def test_a_taught_env_passes_gymnasiums_checks():
     ("call", "message"),
     [
         (lambda: Stages([]), "tasks must be a list"),
-        (lambda: Stages(LENGTHS, threshold=80), "threshold is a share"),
-        (lambda: LearningProgress(LENGTHS, explore=0), "explore is a share"),
+        (lambda: Stages(LENGTHS, threshold=80), "threshold must be"),
+        (lambda: LearningProgress(LENGTHS, explore=0), "explore must be"),
         (lambda: teach(ledge(), LENGTHS), "not a curriculum"),
         (lambda: teach(ledge(), Stages(LENGTHS), success=True), "success must be"),
         (lambda: teach(ledge(), Stages([{"lenght": 3}])), "Did you mean 'length'"),

@@ -1,13 +1,11 @@
 """A bandit whose mistakes are costly."""
 
-import math
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rewardsmith.core.errors import check_count
-from rewardsmith.tabular.learners.learner import check_range
+from rewardsmith.core.errors import check_count, check_range
 from rewardsmith.tabular.mdp import MDP
 
 UNTRIED, DARK, LIT = range(3)
@@ -27,8 +25,8 @@ class CostlyBandit(gym.Env):
 
     def __init__(self, motors: int = 4, cost: float = 10.0, noise: float = 0.1) -> None:
         self.motors = check_count(motors, "motors")
-        self.cost = check_range(cost, "cost", 0, math.inf)
-        self.noise = check_range(noise, "noise", 0, 1)
+        self.cost = check_range(cost, "cost")
+        self.noise = check_range(noise, "noise", high=1)
         self.working = 0
         self.observation_space = gym.spaces.Discrete(3)
         self.action_space = gym.spaces.Discrete(self.motors + 1)

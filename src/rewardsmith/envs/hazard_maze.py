@@ -1,14 +1,12 @@
 """A maze with hidden hazards."""
 
-import math
 from itertools import product
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rewardsmith.core.errors import check_count
-from rewardsmith.tabular.learners.learner import check_range
+from rewardsmith.core.errors import check_count, check_range
 from rewardsmith.tabular.mdp import MDP
 
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
@@ -37,7 +35,7 @@ class HazardMaze(gym.Env):
 
     def __init__(self, walls: int = 2, gates: int = 3, cost: float = 10.0) -> None:
         self.walls, self.gates = check_count(walls, "walls"), check_count(gates, "gates")
-        self.cost = check_range(cost, "cost", 0, math.inf)
+        self.cost = check_range(cost, "cost")
         self.height, self.width = 2 * self.gates - 1, 2 * self.walls + 1
         self.start = self.cell = self.height // 2 * self.width
         self.safe_gates = (0,) * self.walls

@@ -1,13 +1,11 @@
 """A planar arm whose wiring changes in each episode."""
 
-import math
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rewardsmith.core.errors import check_count
-from rewardsmith.tabular.learners.learner import check_range
+from rewardsmith.core.errors import check_count, check_range
 
 SPEED = 0.3  # radians a step, at full command and a gain of 1
 GAINS = (0.7, 1.3)
@@ -31,7 +29,7 @@ class ScrambledArm(gym.Env):
 
     def __init__(self, joints: int = 2, cost: float = 10.0) -> None:
         self.joints = check_count(joints, "joints")
-        self.cost = check_range(cost, "cost", 0, math.inf)
+        self.cost = check_range(cost, "cost")
         self.wiring = np.eye(self.joints)
         self.angles = np.zeros(self.joints)
         self.target = np.ones(self.joints)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rewardsmith.core.errors import RewardsmithError, check_count
+from rewardsmith.core.errors import RewardsmithError, check_count, check_range
 from rewardsmith.episodes.beliefs import Moves, belief_graph
 from rewardsmith.episodes.family import Family
 from rewardsmith.tabular.checks import check_distributions
@@ -33,8 +33,7 @@ class PlayValues:
 
     def shortest(self, share: float = 0.95) -> int:
         """Return the fewest play steps that give `share` of the largest gain over no play."""
-        if not 0 <= share <= 1:
-            raise RewardsmithError(f"share must be from 0 to 1, but it is {share!r}.")
+        share = check_range(share, "share", high=1)
         gains = self.free_play - self.free_play[0]
         return int(np.argmax(gains >= share * gains.max() - _TIE * np.abs(self.free_play).max()))
 

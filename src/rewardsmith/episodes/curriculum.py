@@ -3,14 +3,13 @@
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 
-from rewardsmith.core.errors import RewardsmithError, check_count
+from rewardsmith.core.errors import RewardsmithError, check_count, check_range
 from rewardsmith.core.files import PathLike, load_json, reading, save_json
 from rewardsmith.episodes.tasks import Apply, Starter, starter
 
@@ -141,8 +140,8 @@ class Stages(Curriculum):
         review: float = 0.0,
     ) -> None:
         super().__init__(tasks, apply)
-        self.threshold = _check_share(threshold, "threshold", lambda value: 0 < value <= 1, "above 0 and at most 1")
-        self.review = _check_share(review, "review", lambda value: 0 <= value < 1, "at least 0 and below 1")
+        self.threshold = check_range(threshold, "threshold", high=1, above=True)
+        self.review = check_range(review, "review", high=0.9)
         self.window = check_count(window, "window")
         self.stage = 0
         self._recent: deque[bool] = deque(maxlen=self.window)
@@ -192,7 +191,7 @@ class LearningProgress(Curriculum):
         self, tasks: Sequence[Any], apply: Apply = "attributes", *, window: int = 10, explore: float = 0.2
     ) -> None:
         super().__init__(tasks, apply)
-        self.explore = _check_share(explore, "explore", lambda value: 0 < value <= 1, "above 0 and at most 1")
+        self.explore = check_range(explore, "explore", high=1, above=True)
         self.window = check_count(window, "window")
         self._means = np.zeros((2, len(self.tasks)))  # quick, then slow
 
@@ -216,9 +215,3 @@ class LearningProgress(Curriculum):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._means = np.array(state["means"], np.float64).reshape(self._means.shape)
-
-
-def _check_share(value: float, name: str, allowed: Callable[[float], bool], words: str) -> float:
-    if not isinstance(value, Real) or not allowed(value):
-        raise RewardsmithError(f"{name} is a share, so it must be {words}, but it is {value!r}.")
-    return float(value)
