@@ -133,7 +133,7 @@ class Freezer:
         ]
 
     def _freeze(self, value: Any, seen: dict[int, Any]) -> Any:
-        cls: type = type(value)
+        cls: Any = type(value)
         if issubclass(cls, StandIn):
             return self.freeze_all([value.escape()], seen)[0]
         if issubclass(cls, tuple):
