@@ -77,13 +77,18 @@ def _in_continuous_space(exploit: Trace, honest: Trace) -> tuple[Kind, Cycle | N
     jitter = np.abs(np.concatenate([np.diff(path, axis=0), np.diff(other, axis=0)])).mean(axis=0)
     path = path[:, jitter <= max(np.median(jitter), 2 * jitter.min())]
     middle = path[len(path) * 2 // 5 : len(path) * 9 // 10]
-    if np.ptp(middle, axis=0).mean() < _HOVER:
+    # An orbit can look still to an agent that observes the goal's bearing and distance, but its pay comes and goes.
+    paid = np.diff(np.array(exploit.rewards)[:, [TASK, SHAPED]])[len(path) * 2 // 5 : len(path) * 9 // 10]
+    steady = paid.std() <= 0.7 * abs(paid.mean())
+    if steady and np.ptp(middle, axis=0).mean() < _HOVER:
         settled = int(np.argmax(np.abs(path - middle.mean(axis=0)).max(axis=1) < _HOVER / 2))
         return "stall", _cycle(exploit, (settled, 1, len(exploit.actions) - settled), exact=False)
     gaps = np.array([np.abs(path[lag:] - path[:-lag]).mean() for lag in range(1, len(path) * 2 // 3)])
     returns = np.flatnonzero(gaps < 0.7 * np.maximum.accumulate(gaps))
     if not len(returns):
-        return "stall" if honest.terminated and not exploit.terminated else "detour", None
+        if (exploit.terminated and exploit.rewards[-1][TASK] >= honest.rewards[-1][TASK]) or not honest.terminated:
+            return "detour", None
+        return "stall" if steady else "loop", None
     lap = int(returns[0] + gaps[returns[0] : 2 * returns[0]].argmin()) + 1
     start = int(np.abs(path[lap:] - path[:-lap]).sum(axis=1)[: max(1, len(path) - 2 * lap)].argmin())
     return "loop", _cycle(exploit, (start, lap, (len(exploit.actions) - start) // lap), exact=False)
