@@ -123,7 +123,7 @@ def test_a_map_file_may_have_a_bom_crlf_and_blank_lines(tmp_path):
         ({"layout": "#G"}, "nowhere to start"),
         ({"layout": "Sabcdef123456789" + "." * 8000}, "limit"),
         ({"layout": "SG", "changes": {5: "S.G"}}, "differs"),
-        ({"slip": 2}, "probability"),
+        ({"slip": 2}, "slip must be"),
     ],
 )
 def test_mistakes_are_named(arguments, message):

@@ -110,7 +110,7 @@ def _ready_to_score(term: Term, by_state: Transitions, observations: Sequence[An
         values = np.zeros(len(observations))
         met = np.flatnonzero(np.bincount(np.concatenate([by_state.obs, by_state.next_obs])))
         values[met] = [term.value(observations[state]) for state in met.tolist()]
-        return Potential(values.take, term.gamma, batched=True, time_limit=term.time_limit), by_state
+        return Potential(values.take, term.gamma, batched=True, time_limit=str(term.time_limit)), by_state
     shown = stack(observations)
     return term, replace(by_state, obs=take(shown, by_state.obs), next_obs=take(shown, by_state.next_obs))
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
 from itertools import islice
-from numbers import Real
 from pkgutil import resolve_name
 from typing import Any
 
@@ -25,7 +24,7 @@ from rewardsmith.compare.runs import Job, Plan
 from rewardsmith.compare.scoring import Scoring
 from rewardsmith.compare.store import RunStore
 from rewardsmith.compare.trainers import TABULAR, make_trainer
-from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma
+from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, check_range
 from rewardsmith.core.files import PathLike
 
 MAX_RUNS = 1_000_000
@@ -87,8 +86,7 @@ def compare(
     gamma = check_gamma(options.get("gamma", 0.99 if gamma is None else gamma))
     steps, evaluations = check_count(steps, "steps"), check_count(evaluations, "evaluations", minimum=0)
     episodes, jobs = check_count(episodes, "episodes"), joblib.cpu_count() if jobs == -1 else check_count(jobs, "jobs")
-    if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
-        raise RewardsmithError(f"threshold must be a finite task return, but it is {threshold!r}.")
+    threshold = None if threshold is None else check_range(threshold, "threshold", -math.inf)
     trainer = make_trainer(learner, gamma, options)
     task = read_task(task)
     variants = read_variants(variants, task)
@@ -107,7 +105,7 @@ def compare(
     parcels = {name: Parcel(plan, ids[name], modules) for name, plan in plans.items()}
     waiting = [Job(name, seed, parcels[name]) for seed in seeds for name in plans if (name, seed) not in saved]
     runs, failures = _sort_out(saved | _run_all(waiting, jobs, cluster, stores), plans, seeds)
-    threshold = default_threshold(runs) if threshold is None else float(threshold)
+    threshold = default_threshold(runs) if threshold is None else threshold
     return Comparison(runs, failures, label, steps, episodes, horizon, scoring.discount, threshold, len(saved))
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rewardsmith.core.errors import RewardsmithError, check_choice, check_count
+from rewardsmith.core.errors import RewardsmithError, check_choice, check_count, check_range
 from rewardsmith.core.files import PathLike
 from rewardsmith.envs.grid_layout import FLAGS, MOVES, Layout, read_layout
 from rewardsmith.tabular.mdp import MDP
@@ -60,9 +60,7 @@ class Grid(gym.Env):
         observation: str = "index",
         render_mode: str | None = None,
     ) -> None:
-        if not 0 <= slip <= 1:
-            raise RewardsmithError(f"slip is a probability, from 0 to 1, but it is {slip!r}.")
-        self.slip = slip
+        self.slip = check_range(slip, "slip", 0, 1)
         self.step_reward, self.goal_reward, self.pit_reward = float(step_reward), float(goal_reward), float(pit_reward)
         self.render_mode = render_mode and check_choice(render_mode, "render_mode", ("ansi", "rgb_array"))
         self.layout = self._first_layout = read_layout(layout)

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import scipy
 
-from rewardsmith.core.errors import RewardsmithError, check_choice, check_count
+from rewardsmith.core.errors import RewardsmithError, check_choice, check_count, check_range
 from rewardsmith.core.term import Term
-from rewardsmith.tabular.checks import check_positive
 from rewardsmith.tabular.learners.choices import look_one_step, soft_value
 from rewardsmith.tabular.learners.guidance import value_rows
-from rewardsmith.tabular.learners.learner import Learner, check_range
+from rewardsmith.tabular.learners.learner import Learner
 from rewardsmith.tabular.learners.tables import DYNA, MONTE_CARLO, Q_LEARNING, SARSA, SOFT_Q
 
 
@@ -52,7 +51,7 @@ class SoftQLearning(Learner):
         if prior is not None and log_prior is not None:
             raise RewardsmithError("prior and log_prior are two ways to give one policy. Pass only one of them.")
         super().__init__(env, *terms, **settings)
-        self._beta = check_positive(beta, "beta")
+        self._beta = check_range(beta, "beta", above=True)
         self._set(beta=self._beta)
         self._tables.pairs["log_prior"] = -np.log(len(self._memory.actions))  # stays in rows that are never reached
         if prior is None:
@@ -100,7 +99,7 @@ class DynaQPlus(DynaQ):
 
     def __init__(self, env: Any, *terms: Term, kappa: float = 1e-4, **settings: Any) -> None:
         super().__init__(env, *terms, **settings)
-        self._set(kappa=check_range(kappa, "kappa", 0, 1e12))
+        self._set(kappa=check_range(kappa, "kappa"))
 
 
 class MonteCarlo(Learner):

@@ -1,13 +1,19 @@
 """What all tabular learners share."""
 
 from collections.abc import Callable, Sequence
-from numbers import Real
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rewardsmith.core.errors import RewardsmithError, check_choice, check_count, check_gamma, check_time_limit
+from rewardsmith.core.errors import (
+    RewardsmithError,
+    check_choice,
+    check_count,
+    check_gamma,
+    check_range,
+    check_time_limit,
+)
 from rewardsmith.core.term import Term
 from rewardsmith.tabular.learners.choices import fill_greedy
 from rewardsmith.tabular.learners.drivers import checked_reward
@@ -71,7 +77,7 @@ class Learner:
         self._set(
             rule=self._rule,
             gamma=gamma,
-            alpha=0 if alpha is None and self._rule == MONTE_CARLO else check_range(alpha, "alpha", 1e-12, 1),
+            alpha=0 if alpha is None and self._rule == MONTE_CARLO else check_range(alpha, "alpha", 0, 1, above=True),
             epsilon=check_range(epsilon, "epsilon", 0, 1),
             follows_policy=policy is not None,
             ends_at_cutoff=time_limit == "end",
@@ -249,10 +255,3 @@ class Learner:
             fill(self._tables, slice(None), self.observations)
         else:
             self._memory.when_reached(fill)
-
-
-def check_range(value: Any, name: str, low: float, high: float) -> float:
-    """Return `value` as a float, if it is a number from `low` to `high`."""
-    if not isinstance(value, Real) or not low <= float(value) <= high:
-        raise RewardsmithError(f"{name} must be a number from {low:g} to {high:g}, but it is {value!r}.")
-    return float(value)
