@@ -156,9 +156,10 @@ ADAPTERS = {
     "same step": partial(run_vector, mode=SAME_STEP),
     "disabled": partial(run_vector, mode=DISABLED),
     "next step, reused buffers": partial(run_vector, mode=NEXT_STEP, copy=False, reuse_buffer=True),
-    "same step, reused buffers": partial(run_vector, mode=SAME_STEP, copy=False),
+    "same step, reused buffers": partial(run_vector, mode=SAME_STEP, copy=False, reuse_buffer=True),
     "same step, inside each env": partial(run_vector, mode=SAME_STEP, inside=True, reuse_buffer=True),
     "sb3": run_sb3,
+    "sb3, reused buffers": partial(run_sb3, reuse_buffer=True),
     "sb3, inside each env": partial(run_sb3, inside=True, reuse_buffer=True),
 }
 WORKER_ADAPTERS = {

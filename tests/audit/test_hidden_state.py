@@ -311,3 +311,33 @@ def test_an_env_that_reuses_its_observation_buffer():
 
     report = rs.audit(Reusing(Corridor(False)), bonus="0.1 * (next_obs[0] > obs[0])")
     assert (report.kind, codes(report)) == ("loop", ["one_sided_progress"])
+
+
+def test_states_beyond_a_limit_that_ends_the_episode_are_left_out():
+    class Endless(Corridor):
+        def begin(self):
+            self.cell = -int(self.np_random.integers(3))
+
+        def step(self, action):
+            self.t += 1
+            self.cell += self.move(action)
+            done = self.cell == 5
+            return self.cell, done + self.shaped * 0.01 * (self.cell < -50), done, self.t >= 60, {}
+
+    report = audit(Endless, time_limit="end")
+    assert (report.verdict, report.engine) == ("safe", "exact")
+    assert "all 3 starts" in report.coverage
+
+
+def test_visit_counts_send_the_audit_to_the_search():
+    class Counting(Corridor):
+        def begin(self):
+            self.visits = Counter()
+
+        def bonus(self, action):
+            self.visits[self.cell] += 1
+            return self.visits[self.cell] ** -0.5
+
+    report = audit(Counting, jobs=1, seconds=600)
+    assert_replays(report)
+    assert "remembers too much" in report.coverage

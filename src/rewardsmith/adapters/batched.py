@@ -62,6 +62,24 @@ class Stream:
         return bonuses
 
 
+class _CopyFinalObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        return (copied(result[0]), *result[1:]) if result[2] or result[3] else result
+
+
+def keep_final_observations(vector_env: Any) -> None:
+    """Stop an env that reuses its observation array from overwriting its last one, by a reset in the same step."""
+    envs = getattr(vector_env.unwrapped, "envs", None)
+    for index, env in enumerate(envs if isinstance(envs, list) else ()):
+        if not isinstance(env, _CopyFinalObservation) and not isinstance(env.observation_space, gym.spaces.Discrete):
+            envs[index] = _CopyFinalObservation(env)  # type: ignore[index]
+
+
 def final_field(info: Mapping[str, Any], key: str) -> Any:
     """Return the entry of `info` in which an env that has already reset keeps its final observation."""
     if key not in info:

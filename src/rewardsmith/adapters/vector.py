@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rewardsmith.adapters.batched import Stream, final_field, with_final_rows
+from rewardsmith.adapters.batched import Stream, final_field, keep_final_observations, with_final_rows
 from rewardsmith.adapters.reporting import UNSCORED
 from rewardsmith.core.observations import same_observations, stack, take
 from rewardsmith.core.term import Term
@@ -25,6 +25,8 @@ class ShapedVectorEnv(gym.vector.VectorWrapper):
         self.shaper = self._stream.shaper
         mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._next_step, self._same_step = mode is AutoresetMode.NEXT_STEP, mode is AutoresetMode.SAME_STEP
+        if self._same_step and self.terms:
+            keep_final_observations(env)
         self._filler = np.zeros(env.num_envs, bool)  # the envs whose next step only resets them
 
     @property

@@ -1,12 +1,13 @@
 """`rs.audit` and `rs.assert_safe`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from rewardsmith.adapters.actions import action_names, list_actions
-from rewardsmith.adapters.model.bench import NotEnumerable
+from rewardsmith.adapters.model.bench import LongMemory, NotEnumerable
 from rewardsmith.adapters.snapshots.generators import global_generators_kept
 from rewardsmith.adapters.snapshots.traits import learn_traits
 from rewardsmith.adapters.sources import EnvSource
@@ -151,16 +152,20 @@ def _gather(problem: Problem, named: NamedTask, settings: _Settings, finite: boo
         if not finite:
             raise NotEnumerable("its actions cannot be listed")
         found.append(model := ModelEvidence("exact"))
-        run_exact(problem, model)
+        run_exact(problem, model, patient=False)
         return
     except NotEnumerable as error:
-        reason = str(error)
+        reason = error
     if named.guessed:
         raise RewardsmithError(named.doubt)
     from rewardsmith.audit.search.engine import SearchEvidence, run_search
 
     found.append(search := SearchEvidence("search"))
-    run_search(problem, search, reason, settings.honest, settings.jobs)
+    run_search(problem, search, str(reason), settings.honest, settings.jobs)
+    if isinstance(reason, LongMemory) and not search.witness:
+        with suppress(NotEnumerable):  # the time that is left may yet give a proof
+            run_exact(problem, model := ModelEvidence("exact"), patient=True)
+            found.append(model)
 
 
 def _settle_doubt(named: NamedTask, steps: Any) -> None:

@@ -42,7 +42,7 @@ def faults(problem: Problem, evidence: Evidence, steps: Steps | None) -> Iterato
 
 def causes(problem: Problem, steps: Steps, witness: Witness, kind: Kind, cycle: Cycle | None) -> list[Finding]:
     """Return what in the reward makes the exploit pay."""
-    if not steps.bonus.any():
+    if not steps.bonus.any() or steps.terminated.all():
         return []
     found = _clipping(steps) or _broken_potential(problem, steps, witness)
     found = found or _living_reward(steps, witness, kind) or _one_sided(steps, witness, kind, cycle)

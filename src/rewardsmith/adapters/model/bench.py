@@ -33,6 +33,10 @@ class NotEnumerable(BaseException):
     """The env's states cannot be listed. The message says why, as a clause."""
 
 
+class LongMemory(NotEnumerable):
+    """The env remembers so much of an episode's history that its states are unlikely ever to end."""
+
+
 @dataclass
 class Knowledge:
     """The assumptions that exploration has had to give up, beside the env's traits.
@@ -41,6 +45,8 @@ class Knowledge:
         read: The changing slots whose values matter.
         timed: Whether the step count is part of the state.
         checks_cutoff: Whether it matters what a step pays when the time limit cuts it off.
+        starts_apart: Whether each start needs a world of its own, because the time limit hides some states.
+        patient: Whether to go on listing an env with a long memory.
         thorough: Whether to make the costly checks that only a proof needs.
         lists_draws: Whether the env's code accepts a stand-in for a random number.
         samples: How many samples stand for a step whose outcomes cannot be listed.
@@ -50,6 +56,8 @@ class Knowledge:
     read: set[SlotName] = field(default_factory=set)
     timed: bool = False
     checks_cutoff: bool = True
+    starts_apart: bool = False
+    patient: bool = True
     thorough: bool = False
     lists_draws: bool = True
     samples: int = 24
@@ -94,7 +102,8 @@ class Bench:
         if not (self._tracker and self._tracker.holds_same_objects() and self._tracker.looks_unchanged()):
             self._survey()
         self.clocks = clocks_of(self.tracker, self.known.traits.ticks)
-        self.layout: Hashable = self._layout, *(clock.at(0) for clock in self.clocks)
+        start = self.tracker.save() if self.known.starts_apart else None
+        self.layout: Hashable = self._layout, start, *(clock.at(0) for clock in self.clocks)
         return obs
 
     @property

@@ -55,6 +55,11 @@ class Outcomes:
         self._follow = self._timed if self._known.timed else self._stationary
         self._state, self._actions = state, actions
 
+    @property
+    def longest_episode(self) -> int:
+        """After how many steps nothing more counts."""
+        return self.horizon if self.horizon and (self.limit_terminates or not self._bootstraps) else NEVER
+
     def prepare(self) -> None:
         """Get ready to work on the bench, which has just been taken over."""
         self._table = find_table_check(self._bench.runner.env)

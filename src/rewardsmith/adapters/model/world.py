@@ -9,16 +9,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rewardsmith.adapters.model.bench import NEVER, Bench, NotEnumerable
+from rewardsmith.adapters.model.bench import NEVER, Bench, LongMemory, NotEnumerable, Relearn
 from rewardsmith.adapters.model.outcomes import END, Outcome, Outcomes
 from rewardsmith.adapters.runner import env_error
 from rewardsmith.adapters.snapshots.watched import StandIn, plain
 from rewardsmith.core.budget import Budget
-from rewardsmith.core.observations import copied, flat_features, leaves, map_leaves, stack
+from rewardsmith.core.observations import copied, flat_features, leaves, map_leaves, observation_key, stack
 from rewardsmith.tabular.mdp import MDP
 
 _CHECK_EVERY = 64
 _FIRST_DEEP_CHECK = 2048  # states
+_MANY_STATES = 16_000
 _MEMORY = 1.2e9
 
 
@@ -93,7 +94,7 @@ class World:
         self._offsets, self._next_states = array("q", [0]), array("i")
         self._probabilities, self._rewards = array("d"), array("d")
         self._changes: list[tuple[float, ...]] = []
-        self._terminal = array("b")
+        self._terminal, self._depths = array("b"), array("i")
         self._expanded, self._next_deep_check, self._room = 0, _FIRST_DEEP_CHECK, self.budget.max_states
 
     def explore(self, state: Hashable, obs: Any, seed: int | None) -> int:
@@ -146,7 +147,12 @@ class World:
         self.numbers[state] = number = len(self.states)
         self.states.append(state)
         self._parents.append(parent)
-        self._terminal.append(len(state) == 2 and state[0] is END)
+        self._depths.append(0 if parent < 0 else self._depths[parent // len(self.actions)] + 1)
+        out_of_reach = self._depths[-1] >= self.outcomes.longest_episode
+        if out_of_reach and not self.bench.known.starts_apart:  # from another start it may be within reach
+            self.bench.known.starts_apart = True
+            raise Relearn
+        self._terminal.append(out_of_reach or (len(state) == 2 and state[0] is END))
         if type(obs) is not int:
             if any(issubclass(type(leaf), StandIn) for _, leaf in leaves(obs)):
                 obs = map_leaves(plain, obs)
@@ -194,6 +200,8 @@ class World:
             try:
                 self.bench.step_plainly(snapshot, max(time, ~time), action)
             except Exception as error:
+                if len(path) >= (self.outcomes.horizon or NEVER):
+                    raise NotEnumerable("it cannot be stepped past its time limit") from error
                 raise env_error(error, self.starts[number].seed, [*path, action]) from error
         self.bench.trust_nothing()
 
@@ -203,14 +211,20 @@ class World:
             size = 400 + 60 * len(self.actions) + 2 * len(pickle.dumps(self.observations[-1])) + _size(self.states[-1])
             self._room = min(self.budget.max_states, int(_MEMORY / size)) - 1
         if count >= self._next_deep_check:
-            self._next_deep_check = 8 * count
+            self._next_deep_check = 3 * count
             self.bench.check_deeply()
             if self._looks_continuous():
                 raise NotEnumerable("its states are continuous")
+            known = self.bench.known
+            if not (known.patient or known.timed) and count > _MANY_STATES > 100 * self._views():
+                raise LongMemory(f"it remembers too much of each episode to list ({count:,} states so far)")
         if count > self._room + 1:
             raise NotEnumerable(f"it has more than {self._room + 1:,} states")
         if self.budget.spent(f"Listing states: {count:,}"):
             raise NotEnumerable(f"time ran out after {count:,} states")
+
+    def _views(self) -> int:
+        return len(set(map(observation_key, self.observations[:_MANY_STATES])))
 
     def _looks_continuous(self) -> bool:
         """Return whether steps rarely come back to a known state, and some number observed hardly ever repeats."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from rewardsmith.adapters.batched import Stream, final_field, with_final_rows
+from rewardsmith.adapters.batched import Stream, final_field, keep_final_observations, with_final_rows
 from rewardsmith.adapters.learners import check_calling_learner
 from rewardsmith.adapters.reporting import UNSCORED, with_rewards
 from rewardsmith.core.term import Term
@@ -19,6 +19,8 @@ class ShapedVecEnv(VecEnvWrapper):
         super().__init__(venv)
         self._stream = Stream(terms, venv.observation_space, venv.action_space, venv.num_envs)
         self.shaper = self._stream.shaper
+        if self.terms:
+            keep_final_observations(venv)
 
     @property
     def terms(self) -> dict[str, Term]:

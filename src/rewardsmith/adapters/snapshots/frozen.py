@@ -3,8 +3,10 @@
 import copyreg
 import enum
 import numbers
+import operator
 import pickle
 import random
+import sys
 import types
 from collections import deque
 from collections.abc import Callable
@@ -69,7 +71,7 @@ def package_of(cls: type) -> str:
 @cache
 def is_sealed(cls: type) -> bool:
     """Return whether objects of this class are kept as they are."""
-    return issubclass(cls, _SEALED_TYPES) or (package_of(cls) in _SEALED_PACKAGES and cls.__name__ != "Tensor")
+    return issubclass(cls, _SEALED_TYPES) or package_of(cls) in _SEALED_PACKAGES
 
 
 @cache
@@ -139,7 +141,8 @@ class Freezer:
         if issubclass(cls, tuple):
             if _atoms.issuperset(map(type, value)):
                 return value
-            return Packed((_thaw_tuple, cls, *self.freeze_all(value, seen)))
+            items = self.freeze_all(value, seen)
+            return value if all(map(operator.is_, items, value)) else Packed((_thaw_tuple, cls, *items))
         if id(value) in seen:
             return Packed((_thaw_alias, seen[id(value)][0]))
         if issubclass(cls, _CONSTANTS):
@@ -153,6 +156,9 @@ class Freezer:
             names = (*getattr(value, "__dict__", ()), *slot_names(cls))
             fields = self.freeze_all([getattr(value, name, ABSENT) for name in names], seen)
             return Packed((_thaw_object, cls, names, *fields))
+        if cls.__name__ == "Tensor" and package_of(cls) == "torch":
+            array = self._freeze_container(value.detach().cpu().numpy(), seen)
+            return Packed((_thaw_tensor, value.device, array))
         if data := _small_pickle(value):
             seen[id(value)] = len(seen), value
             return Packed((_thaw_pickle, data))
@@ -209,6 +215,10 @@ def _thaw_tuple(freezer: Freezer, item: Packed, made: list[Any]) -> Any:
 
 def _thaw_array(freezer: Freezer, item: Packed, made: list[Any]) -> Any:
     return _new(made, np.ndarray(item[2], item[1], item[3]).copy())
+
+
+def _thaw_tensor(freezer: Freezer, item: Packed, made: list[Any]) -> Any:
+    return sys.modules["torch"].from_numpy(_thaw_array(freezer, item[2], [])).to(item[1])
 
 
 def _thaw_object_array(freezer: Freezer, item: Packed, made: list[Any]) -> Any:

@@ -182,7 +182,11 @@ class Tracker:
                 data = marshal.dumps(value, 2)  # fifty times as quick as freezing; version 2 has no back-references
                 if len(data) > _GUARDED_BYTES:
                     return data
-        return self._by_value.freeze_all([value], seen)[0]
+        try:
+            return self._by_value.freeze_all([value], seen)[0]
+        except (RecursionError, TypeError, ValueError):  # too deep or too odd to look into: replays must vouch for it
+            seen.clear()
+            return self._by_value.anchor(value)
 
     def _guard(self, holder: Holder, moving: set[str]) -> None:
         stored_copy = dict(holder.store)

@@ -106,4 +106,5 @@ class Comparison:
     @cached_property
     def _bonus_spread(self) -> float:
         least = plan(self.model, self.problem, -self.problem.bonus, self._task)
-        return float((self._most_bonus.first + least.first).max())
+        spread = self._most_bonus.first + least.first
+        return float((spread if least.schedule is None else spread[self.starts]).max())

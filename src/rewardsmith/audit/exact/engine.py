@@ -76,14 +76,15 @@ class ModelEvidence(Evidence):
         return float(np.concatenate(per_start) @ weights / weights.sum())
 
 
-def run_exact(problem: Problem, evidence: ModelEvidence) -> None:
+def run_exact(problem: Problem, evidence: ModelEvidence, patient: bool) -> None:
     """Fill in `evidence`, which holds what is known if the audit is interrupted.
 
     Raises:
-        NotEnumerable: If not even one start can be explored in full.
+        NotEnumerable: If not even one start can be explored in full. Unless `patient`, a long memory is reason enough.
     """
-    budget = problem.budget.until(0.6)
+    budget = problem.budget.until(0.9 if patient else 0.6)
     explorer = Explorer(problem.recipe, problem.traits, problem.bootstraps, problem.seed, budget)
+    explorer.known.patient = patient
     try:
         explorer.explore(_EFFORTS[0])
         _judge(explorer, problem, evidence)
