@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from rewardsmith.core.intervals import bootstrap_interval
 
-STEPS, SEEDS, WINDOW = 160_000, 5, 20_000
+STEPS, SEEDS, WINDOW = 140_000, 5, 20_000
 
 
 class OneHot(VecEnvWrapper):
@@ -45,7 +45,7 @@ def door_key():
 def task_returns(method, entropy, seed):
     """Return the mean task return of the episodes that ended in each window."""
     envs = make_vec_env(door_key, 16, seed=seed)
-    train(OneHot(with_bonus(envs, method, seed, weight=0.005)), STEPS, seed, ent_coef=entropy)
+    train(OneHot(with_bonus(envs, method, seed, weight=0.005)), STEPS, seed, gamma=0.95, ent_coef=entropy)
     ends, _, returns = episodes(envs)
     windows = np.minimum(ends, STEPS - 1) // WINDOW
     return np.bincount(windows, returns) / np.bincount(windows)

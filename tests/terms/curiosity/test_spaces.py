@@ -97,9 +97,10 @@ def test_unreadable_spaces_are_named():
         rs.shape(Sampler(spaces.Sequence(TWO)), rs.RND())
 
 
-def test_a_value_outside_its_space_is_named():
-    env = gym.wrappers.TransformObservation(Sampler(), lambda obs: -1, TWO)
-    with pytest.raises(rs.RewardsmithError, match=r"Discrete\(2\)"):
+@pytest.mark.parametrize(("space", "value"), [(TWO, -1), (PLANE, np.zeros(1))])
+def test_a_value_outside_its_space_is_named(space, value):
+    env = gym.wrappers.TransformObservation(Sampler(), lambda obs: value, space)
+    with pytest.raises(rs.RewardsmithError, match="Fix the space"):
         wander(rs.RND(), env)
 
 

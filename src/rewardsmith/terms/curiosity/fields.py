@@ -63,10 +63,12 @@ class Field:
 
     def values(self, leaf: np.ndarray) -> np.ndarray:
         """Return numbers as (rows, size), or images as (rows, height, width, channels) of bounded size."""
+        if leaf.size != len(leaf) * math.prod(self.space.shape):
+            raise RewardsmithError(f"A value of shape {leaf.shape[1:]} does not fit its {self.space}. Fix the space.")
         leaf = self.finite(leaf)
         if self.kind == "numbers":
             return leaf.reshape(len(leaf), -1)
-        axis = _height_axis(self.space.shape) + 1
+        axis = _height_axis(leaf.shape[1:]) + 1
         images = np.moveaxis(leaf, (axis, axis + 1), (1, 2))
         return _shrunk(images.reshape(*images.shape[:3], -1))
 
