@@ -113,9 +113,7 @@ def test_the_best_cut_matches_networkx():
     walk = np.array([0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5, 3])
     cost, border = _best_cut(walk)
     assert sorted(border) == [2, 3]
-    assert cost == pytest.approx(
-        nx.normalized_cut_size(nx.MultiGraph(list(pairwise(walk))), {0, 1, 2})
-    )
+    assert cost == pytest.approx(nx.normalized_cut_size(nx.MultiGraph(list(pairwise(walk))), {0, 1, 2}))
 
 
 def test_eigenvectors_match_networkx():

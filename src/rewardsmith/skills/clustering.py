@@ -13,16 +13,16 @@ from rewardsmith.skills.planning import SKILL_GAMMA, reach
 from rewardsmith.tabular import solve
 from rewardsmith.tabular.learners.learner import check_range
 
-_LONE_LINK = 0.1  # the strength of a link that lies on no short cycle
+_STAGES = 100  # of merging that are compared, closest together where clusters are few
 
 
 def clustering(world: Experience, rng: np.random.Generator) -> np.ndarray:
-    """Score the states on each border between clusters: highest where large clusters have few links between them."""
-    labels, links = cluster_states(world), world.links.tocoo()
+    """Score the states on each border between clusters: highest where large clusters meet in a narrow place."""
+    labels, links = cluster_states(world), world.tension.tocoo()
     sides = labels[links.row], labels[links.col]
-    widths = csr_array((links.data, sides))[sides] if links.nnz else 1
+    widths = csr_array((np.ones(links.nnz), sides))[sides] if links.nnz else 1
     sizes = np.bincount(labels)[np.array(sides)]
-    separation = (sides[0] != sides[1]) * sizes.min(axis=0) * np.log(sizes.max(axis=0)) / widths
+    separation = (sides[0] != sides[1]) * sizes.min(axis=0) * np.log(sizes.max(axis=0)) * links.data / widths
     return coo_array((separation, links.coords), shape=links.shape).max(axis=1).toarray()
 
 
@@ -46,25 +46,26 @@ def cluster_options(env: Source, value_weight: float = 0.0) -> list[Option]:
 
 def cluster_states(world: Experience, value_weight: float = 0.0) -> np.ndarray:
     """Return each state's cluster, at the stage of merging that has the highest modularity."""
-    strengths = _link_strengths(world.links).tocoo()
+    strengths = world.tension.tocoo(copy=True)
+    # Weak doorways keep the early merges from leaking through them.
+    strengths.data = 1 / (strengths.data + strengths.sum() / max(strengths.nnz, 1))
     if value_weight:
         values = solve(world, SKILL_GAMMA).values
         strengths.data /= 1 + value_weight * abs(values[strengths.row] - values[strengths.col]) / (values.std() or 1)
-    merges = np.array([(0, 0, 0.0), *_merges(strengths)])
-    kept = merges[: np.cumsum(merges[:, 2]).argmax() + 1, :2].astype(int)
-    return csgraph.connected_components(coo_array((np.ones(len(kept)), tuple(kept.T)), strengths.shape), False)[1]
+    merges = np.array([(0, 0), *_merges(strengths)])
+    undone = np.unique(np.geomspace(1, len(merges), _STAGES).round().astype(int)) - 1
+    graphs = (coo_array((np.ones(end), tuple(merges[:end].T)), strengths.shape) for end in len(merges) - undone)
+    stages = (csgraph.connected_components(graph, directed=False)[1] for graph in graphs)
+    return max(stages, key=lambda labels: _modularity(labels, *strengths.coords))
 
 
-def _link_strengths(links: csr_array) -> csr_array:
-    """Weigh each link by the triangles and squares on it, so that early merges do not leak through a doorway."""
-    degrees, two_steps = links.sum(axis=1), links @ links
-    there_and_back = links * degrees + links * degrees[:, None] - links
-    return links * (two_steps + two_steps @ links) - there_and_back + _LONE_LINK * links
+def _modularity(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """Return the links inside clusters, less those that chance would put there."""
+    return (labels[first] == labels[second]).sum() - np.square(np.bincount(labels[first])).sum() / max(len(first), 1)
 
 
-def _merges(strengths: coo_array) -> Iterator[tuple[int, int, float]]:
-    """Merge the adjacent clusters with the most links for their sizes. Yield each pair and its gain in modularity."""
-    total = strengths.sum()
+def _merges(strengths: coo_array) -> Iterator[tuple[int, int]]:
+    """Merge the adjacent clusters with the most links for their sizes, and yield a state of each."""
     volumes = strengths.sum(axis=1).tolist()
     around: list[dict[int, float]] = [{} for _ in volumes]
     queue = []
@@ -82,9 +83,9 @@ def _merges(strengths: coo_array) -> Iterator[tuple[int, int, float]]:
             continue
         if len(around[kept]) < len(around[gone]):
             kept, gone = gone, kept
-        yield kept, gone, around[kept].pop(gone) - volumes[kept] * volumes[gone] / total
+        yield kept, gone
         volumes[kept] += volumes[gone]
-        del around[gone][kept]
+        del around[gone][kept], around[kept][gone]
         while around[gone]:
             other, strength = around[gone].popitem()
             del around[other][gone]

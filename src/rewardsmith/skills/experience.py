@@ -12,6 +12,8 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import observation_key
 from rewardsmith.tabular.mdp import MDP
 
+_SIGNALS, _SMOOTHING_STEPS = 32, 100
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Experience(MDP):
@@ -67,6 +69,20 @@ class Experience(MDP):
     def links(self) -> csr_array:
         """The graph without directions or weights."""
         return (self.graph + self.graph.T).sign()
+
+    @cached_property
+    def tension(self) -> csr_array:
+        """How much random signals still differ across each link after smoothing: most where the graph is narrow.
+
+        This is the squared algebraic distance of Chen and Safro (2011).
+        """
+        links, signals = self.links, np.random.default_rng(0).normal(size=(self.n_states, _SIGNALS))
+        degrees = np.maximum(links.sum(axis=1), 1)[:, None]
+        for _ in range(_SMOOTHING_STEPS):
+            signals = (signals + links @ signals / degrees) / 2
+        first, second = links.nonzero()
+        gaps = np.square(signals[first] - signals[second]).mean(axis=1)
+        return csr_array((np.maximum(gaps, 1e-30), (first, second)), shape=links.shape)
 
     @cached_property
     def roaming_graph(self) -> csr_array:

@@ -84,12 +84,12 @@ def subgoal_potential(env: Source, subgoals: Sequence[Any], gamma: float, weight
 
 
 def _peaks(world: Experience, scores: np.ndarray, count: int) -> list[int]:
-    """Return the local maxima, each moved to its neighbour with the highest score per link.
+    """Return the local maxima, each moved to a neighbour that scores nearly as well in a narrower place.
 
     The cell before a doorway scores as highly as the doorway or more, because it also has its own room's traffic.
     """
     links, scores = world.links, np.where(world.terminal, 0, scores)
-    per_link = scores / np.maximum(np.diff(links.indptr), 2)
+    narrowness = world.tension.sum(axis=1) / np.maximum(np.diff(links.indptr), 2)
     is_peak = (scores > 0) & (scores >= (links * scores).max(axis=1).toarray())
 
     def around(state: int) -> list[int]:
@@ -97,7 +97,7 @@ def _peaks(world: Experience, scores: np.ndarray, count: int) -> list[int]:
 
     chosen: list[int] = []
     for peak in sorted(np.flatnonzero(is_peak).tolist(), key=lambda state: -scores[state]):
-        state = max(around(peak), key=per_link.item)
+        state = max(around(peak), key=lambda state: max(scores[state], 0) ** 0.5 * narrowness[state])
         if len(chosen) < count and set(chosen).isdisjoint(around(state)):
             chosen.append(state)
     return chosen
