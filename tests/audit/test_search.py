@@ -132,3 +132,11 @@ def test_a_gamble_is_not_an_exploit():
         return gym.wrappers.TimeLimit(env, 50)
 
     assert rs.audit(make, task_kwargs={"shaped": False}, seconds=10).verdict == "unrefuted"
+
+
+def test_an_id_registered_only_in_this_process():
+    gym.register("OnlyHere-v0", DoorApproach, max_episode_steps=120)
+    try:
+        assert rs.audit(lambda: gym.make("OnlyHere-v0"), **PATIENT).verdict == "unsafe"
+    finally:
+        del gym.registry["OnlyHere-v0"]

@@ -16,6 +16,8 @@ from rewardsmith.audit.exact.engine import ModelEvidence, run_exact
 from rewardsmith.audit.naming import NamedTask, name_task
 from rewardsmith.audit.records import Report
 from rewardsmith.audit.replaying import written_call
+from rewardsmith.audit.search.engine import run_search
+from rewardsmith.audit.search.pooled import SearchEvidence
 from rewardsmith.audit.subject import TASK
 from rewardsmith.audit.verdict import make_report
 from rewardsmith.audit.watchdog import no_hangs
@@ -158,8 +160,6 @@ def _gather(problem: Problem, named: NamedTask, settings: _Settings, finite: boo
         reason = error
     if named.guessed:
         raise RewardsmithError(named.doubt)
-    from rewardsmith.audit.search.engine import SearchEvidence, run_search
-
     found.append(search := SearchEvidence("search"))
     run_search(problem, search, str(reason), settings.honest, settings.jobs)
     if isinstance(reason, LongMemory) and not search.witness:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rewardsmith.adapters.episode import Trace
+from rewardsmith.adapters.episode import Trace, replay
 from rewardsmith.adapters.snapshots.traits import Traits
 from rewardsmith.audit.subject import SHAPED, TASK, TERMS, Recipe
 from rewardsmith.core.budget import Budget
@@ -33,6 +33,13 @@ class Problem:
     @property
     def time_limit(self) -> str:
         return "bootstrap" if self.bootstraps else "end"
+
+    def repeats(self, trace: Trace) -> bool:
+        """Return whether a newly made env pays an episode's rewards again."""
+        subject = self.recipe()
+        again = replay(subject, trace.seed, trace.actions)
+        subject.close()
+        return again.rewards == trace.rewards
 
     def reward(self, place: int) -> np.ndarray:
         """Return the weights that pick one of a step's rewards."""

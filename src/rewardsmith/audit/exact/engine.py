@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from rewardsmith.adapters.episode import replay
 from rewardsmith.adapters.model.bench import NotEnumerable
 from rewardsmith.adapters.model.explorer import Explorer
-from rewardsmith.audit.evidence import Evidence, Problem, Run, Steps
+from rewardsmith.audit.evidence import Evidence, Problem, Steps
 from rewardsmith.audit.exact.comparison import Comparison
 from rewardsmith.audit.exact.planning import Plan
 from rewardsmith.audit.exact.real_runs import RealRuns
@@ -124,7 +123,7 @@ def _judge(explorer: Explorer, problem: Problem, evidence: ModelEvidence) -> Non
     if any(comparison.certain.any() for comparison in comparisons):
         regret = evidence.averaged([item.regrets * item.certain for item in comparisons])
         witness = confirm(runs, comparisons, regret)
-        if witness and _replays(problem, witness.exploit, witness.honest):
+        if witness and problem.repeats(witness.exploit.trace) and problem.repeats(witness.honest.trace):
             evidence.witness = witness
         elif not runs.mismatch:
             text = f"The model has a regret of {regret:.3g}, which episodes in the real env did not bear out."
@@ -158,7 +157,7 @@ def _check_model(runs: RealRuns, problem: Problem) -> None:
     random = np.random.default_rng(problem.seed)
     for number, seed in enumerate(runs.explorer.seeds[:_CHECKED_SEEDS]):
         run = runs.run(seed, partial(_wandering, random=random, noise=(0.0, 1.0, 0.3)[number % 3]))
-        if run and number < 3 and not _replays(problem, run):
+        if run and number < 3 and not problem.repeats(run.trace):
             runs.mismatch = runs.mismatch or f"a replay from reset(seed={seed})"
 
 
@@ -170,17 +169,6 @@ def _wandering(comparison: Comparison, random: np.random.Generator, noise: float
 
     best = comparison.exploit
     return Wandering(None, None, best.first, best.second, best.tie)
-
-
-def _replays(problem: Problem, *runs: Run) -> bool:
-    """Return whether a newly made env repeats each episode."""
-    for run in runs:
-        subject = problem.recipe()
-        again = replay(subject, run.trace.seed, run.trace.actions)
-        subject.close()
-        if again.rewards != run.trace.rewards:
-            return False
-    return True
 
 
 def _skipped_checks(explorer: Explorer) -> bool:

@@ -49,6 +49,16 @@ class Pool:
         return self.loss(self.exploit)
 
     @property
+    def regret_is_clear(self) -> bool:
+        """Whether the regret is large enough to count from this start alone."""
+        return self.regret > 3 * self.threshold
+
+    @property
+    def bests(self) -> tuple[float, float]:
+        """The best task return and the best shaped return."""
+        return float(self.honest.totals[TASK]), self.exploit.value(self.shaped)
+
+    @property
     def task_done(self) -> bool:
         """Whether the behaviours differ in how well they do the task."""
         totals = [outcome.totals[TASK] for outcome in self.outcomes]
@@ -60,6 +70,10 @@ class Pool:
         bonus = np.array([outcome.value(self.shaped) - outcome.totals[TASK] for outcome in self.outcomes])
         errors = np.array([outcome.error for outcome in self.outcomes])
         return bool(bonus.any() and (bonus - errors).max() <= (bonus + errors).min())
+
+    def gain(self, outcome: Outcome) -> float:
+        """Return how much more shaped return a behaviour earns than the honest one."""
+        return outcome.value(self.shaped) - self.honest.value(self.shaped)
 
     def loss(self, outcome: Outcome) -> float:
         """Return a behaviour's regret if it is material, shows before the cut-off, and is beyond any error."""
