@@ -112,7 +112,7 @@ def _mends(report: StepReport) -> list[str]:
     elif found - quitting:
         mends.append(
             "The scheme pays nothing for added steps, but the scorer rates the same work higher after the edit. "
-            "Add such edited solutions to its training data, with the labels of the originals."
+            "Training it on such edited solutions, with their mistakes still marked, may help. Then audit it again."
         )
     if quitting and report.combine == "gated":
         mends.append("The outcome function still accepts the shortened solution. Make it ask for a final answer.")
