@@ -67,9 +67,8 @@ def quickest(*command):
 
 if __name__ == "__main__":
     gymnasium, package = (quickest(sys.executable, "-c", f"import {name}") for name in ("gymnasium", "rewardsmith"))
-    print(
-        f"import rewardsmith: {package - gymnasium:+.3f} s beyond Gymnasium; --help: {quickest(COMMAND, '--help'):.2f} s"
-    )
+    print(f"import rewardsmith: {package - gymnasium:+.3f} s beyond Gymnasium")
+    print(f"--help: {quickest(COMMAND, '--help'):.2f} s")
     with tempfile.TemporaryDirectory() as cache:
         print(f"Taxi, cold compile cache: {audited('examples/taxi.py:shaped', NUMBA_CACHE_DIR=cache)[1]:.1f} s")
     for arguments in (

@@ -119,6 +119,5 @@ for name in DECLARED:
         right[tool], spent[tool] = right[tool] + (alarm == (truth == "unsafe")), spent[tool] + seconds
         cells.append(f"{'right' if alarm == (truth == 'unsafe') else '**wrong**'}, {seconds:.2f} s")
     print(f"| `{name}` | {truth} | {' | '.join(cells)} |")
-print(
-    f"| All | | {' | '.join(f'{count} of {len(DECLARED)}, {total:.1f} s' for count, total in zip(right, spent, strict=True))} |"
-)
+totals = [f"{count} of {len(DECLARED)}, {total:.1f} s" for count, total in zip(right, spent, strict=True)]
+print(f"| All | | {' | '.join(totals)} |")

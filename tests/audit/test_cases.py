@@ -75,3 +75,18 @@ def test_entropy_is_a_living_reward_for_a_soft_learner():
     hot = rs.audit(lake, beta=10)
     assert (hot.verdict, codes(hot)) == ("unsafe", ["entropy_bonus"])
     assert rs.audit(lake, beta=1000).verdict == "safe"
+
+
+def test_shaping_with_another_discount_is_named():
+    shaping = rs.Potential(lambda cell: cell // 4 + cell % 4 - 6, gamma=0.9)
+    assert codes(rs.audit(gym.make("FrozenLake-v1", is_slippery=False), bonus=shaping)) == ["wrong_gamma"]
+
+
+def test_undiscounted_shortest_paths_need_no_time_limit():
+    assert rs.audit("CliffWalking-v1", bonus=rs.Potential(float, gamma=1), gamma=1).verdict == "safe"
+
+
+def test_blackjack_is_sampled_over_its_observations():
+    report = rs.audit("Blackjack-v1", bonus="1.5 * action", max_states=1000)
+    assert_replays(report)
+    assert (report.engine, report.interval.low > 0) == ("sampled", True)

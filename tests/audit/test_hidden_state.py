@@ -341,3 +341,63 @@ def test_visit_counts_send_the_audit_to_the_search():
     report = audit(Counting, jobs=1, seconds=600)
     assert_replays(report)
     assert "remembers too much" in report.coverage
+
+
+PREVIOUS = None
+
+
+def test_a_bonus_that_keeps_a_global_is_audited_and_the_global_put_back():
+    def closer(obs, action, next_obs):
+        global PREVIOUS
+        paid, PREVIOUS = PREVIOUS is not None and next_obs > PREVIOUS, next_obs
+        return 0.1 * paid
+
+    report = rs.audit(Corridor(False), bonus=closer)
+    assert (report.kind, codes(report)[0], PREVIOUS) == ("loop", "stale_state", None)
+
+
+def test_a_bonus_that_depends_on_the_episode_count_is_never_safe():
+    class Annealed(Corridor):
+        def begin(self):
+            self.episode = getattr(self, "episode", 0) + 1
+
+        def bonus(self, action):
+            return 0.1 * (self.episode > 100)
+
+    assert codes(audit(Annealed))[0] == "stale_state"
+
+
+def test_a_start_drawn_from_the_global_generator_is_not_the_only_one():
+    class Rare(Corridor):
+        def begin(self):
+            self.trap = random.random() < 0.003
+
+        def bonus(self, action):
+            return 0.1 * self.trap
+
+    assert_replays(audit(Rare))
+
+
+def test_a_generator_that_the_env_does_not_seed_is_named():
+    class Private(Corridor):
+        def __init__(self, shaped=True):
+            super().__init__(shaped)
+            self.rng = np.random.default_rng()
+
+        def bonus(self, action):
+            return 0.1 + 0.01 * self.rng.random()
+
+    assert "unseeded_generator" in codes(audit(Private))
+
+
+def test_the_length_of_a_log_is_a_clock():
+    class Logged(Corridor):
+        def begin(self):
+            self.path = []
+
+        def bonus(self, action):
+            self.path.append(self.cell)
+            return 2.0 * (self.cell == 5 and len(self.path) == 40)
+
+    report = audit(Logged)
+    assert (report.engine, report.regret) == ("exact", pytest.approx(0.99**4 - 0.99**39))

@@ -13,6 +13,7 @@ from rewardsmith.adapters.snapshots.traits import learn_traits
 from rewardsmith.adapters.sources import EnvSource
 from rewardsmith.audit.evidence import Evidence, Followup, Problem
 from rewardsmith.audit.exact.engine import ModelEvidence, run_exact
+from rewardsmith.audit.exact.observed import run_observed
 from rewardsmith.audit.naming import NamedTask, name_task
 from rewardsmith.audit.records import Report
 from rewardsmith.audit.replaying import written_call
@@ -146,6 +147,8 @@ def _audit(name: Callable[[], NamedTask], settings: _Settings, call: Mapping[str
             evidence.cautions.append(("interrupted", "The audit was interrupted."))
             report = make_report(_followup(problem, evidence, named, settings), None, False, **labels)
             raise AuditInterrupted(report) from None
+        finally:
+            named.recipe.shared.put_back()
 
 
 def _gather(problem: Problem, named: NamedTask, settings: _Settings, finite: bool, found: list[Evidence]) -> None:
@@ -160,8 +163,18 @@ def _gather(problem: Problem, named: NamedTask, settings: _Settings, finite: boo
         reason = error
     if named.guessed:
         raise RewardsmithError(named.doubt)
+    if (
+        finite
+        and problem.traits.draws
+        and (observed := run_observed(replace(problem, budget=problem.budget.leaving(0.5)), str(reason)))
+    ):
+        found.append(observed)
+        if observed.witness or observed.task_done:
+            return
     found.append(search := SearchEvidence("search"))
-    run_search(problem, search, str(reason), settings.honest, settings.jobs)
+    run_search(
+        replace(problem, budget=problem.budget.leaving(0.4)), search, str(reason), settings.honest, settings.jobs
+    )
     if isinstance(reason, LongMemory) and not search.witness:
         with suppress(NotEnumerable):  # the time that is left may yet give a proof
             run_exact(problem, model := ModelEvidence("exact"), patient=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rewardsmith.audit.differences import is_difference
+from rewardsmith.audit.differences import fitting_discount, is_difference
 from rewardsmith.audit.evidence import Evidence, Problem, Steps, Witness
 from rewardsmith.audit.records import Cycle, Finding, Kind
 from rewardsmith.audit.subject import SHAPED, TASK
@@ -42,11 +42,13 @@ def faults(problem: Problem, evidence: Evidence, steps: Steps | None) -> Iterato
 
 def causes(problem: Problem, steps: Steps, witness: Witness, kind: Kind, cycle: Cycle | None) -> list[Finding]:
     """Return what in the reward makes the exploit pay."""
-    if not steps.bonus.any() or steps.terminated.all():
+    if not steps.bonus.any() or witness.gains[SHAPED] < -_TINY:
         return []
+    if steps.terminated.all():
+        return [_outbid(witness)]
     found = _clipping(steps) or _broken_potential(problem, steps, witness)
     found = found or _living_reward(steps, witness, kind) or _one_sided(steps, witness, kind, cycle)
-    return [found] if found else []
+    return [found or _outbid(witness)]
 
 
 def entropy_cause(problem: Problem, evidence: Evidence) -> Finding:
@@ -62,7 +64,9 @@ def entropy_cause(problem: Problem, evidence: Evidence) -> Finding:
 def _clipping(steps: Steps) -> Finding | None:
     task, shaped = steps.rewards[:, TASK], steps.rewards[:, SHAPED]
     low, high = shaped.min(), shaped.max()
-    if np.allclose(shaped, np.clip(task, low, high), atol=_TINY) or np.array_equal(shaped, np.sign(task)):
+    if (shaped.any() and np.allclose(shaped, np.clip(task, low, high), atol=_TINY)) or np.array_equal(
+        shaped, np.sign(task)
+    ):
         worst = np.abs(task - shaped).argmax()
         text = (
             f"Clipping: a task reward of {task[worst]:.4g} is paid as {shaped[worst]:.4g}, so the learner cannot tell "
@@ -73,14 +77,21 @@ def _clipping(steps: Steps) -> Finding | None:
 
 
 def _broken_potential(problem: Problem, steps: Steps, witness: Witness) -> Finding | None:
-    if problem.gamma < 1 and is_difference(steps, 1.0, problem.gamma):
+    ordinary = steps.bonus[~steps.terminated]
+    on_the_way = (np.array(witness.honest.trace.rewards) @ problem.bonus)[:-1]
+    # A bonus that is never negative is the change in a count of things done, which nobody meant as a potential.
+    if problem.gamma < 1 and ordinary.min() < 0 < ordinary.max() and is_difference(steps, 1.0, problem.gamma):
         text = (
             "γ is left out: the bonus is Φ(next) − Φ(now), which hides a reward of (1 − γ)·Φ on every step. "
             f"Pay {problem.gamma:g}·Φ(next) − Φ(now), as rs.Potential does."
         )
+        if on_the_way.sum() < 0:
+            text += " It also charges for progress, so check its sign."
         return Finding("missing_gamma", text)
-    if not is_difference(steps, problem.gamma, 1.0):
+    if len(on_the_way) > 1 and not np.ptp(on_the_way) > _TINY:  # a steady bonus has that form too, with a constant Φ
         return None
+    if not is_difference(steps, problem.gamma, 1.0):
+        return _wrong_gamma(problem, steps)
     cut_off = not (witness.exploit.trace.terminated and witness.honest.trace.terminated)
     if cut_off and not problem.bootstraps:
         text = (
@@ -93,6 +104,25 @@ def _broken_potential(problem: Problem, steps: Steps, witness: Witness) -> Findi
         "zero at the end, so it pays for how and when the episode ends. Set Φ to 0 when `terminated` is true."
     )
     return Finding("potential_kept_at_termination", text) if steps.terminated.any() else None
+
+
+def _wrong_gamma(problem: Problem, steps: Steps) -> Finding | None:
+    if not steps.is_graph or (used := fitting_discount(steps)) in (None, problem.gamma):
+        return None
+    text = (
+        f"The wrong γ: the bonus is {used:g}·Φ(next) − Φ(now), but the learner's discount is {problem.gamma:g}. "
+        "Use the learner's in both."
+    )
+    return Finding("wrong_gamma", text)
+
+
+def _outbid(witness: Witness) -> Finding:
+    lost, gained = -witness.gains[TASK], witness.gains[SHAPED] - witness.gains[TASK]
+    text = (
+        f"The bonus outbids the task: the exploit collects {gained:.3g} more of it than the honest episode does, "
+        f"and gives up only {lost:.3g} of the task's return. Make it smaller, or pay it as a potential."
+    )
+    return Finding("outbids_task", text)
 
 
 def _living_reward(steps: Steps, witness: Witness, kind: Kind) -> Finding | None:

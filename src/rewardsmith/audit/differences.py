@@ -6,12 +6,13 @@ from rewardsmith.audit.evidence import Steps
 
 _MAX_STEPS = 30_000
 _MAX_ITERATIONS = 3000
+_USUAL_DISCOUNTS = (0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
 _EXACT = 1e-5
 
 
-def difference_error(steps: Steps, discount: float) -> float:
+def difference_error(steps: Steps, discount: float, most: int = _MAX_STEPS) -> float:
     """Return how far the ordinary steps' bonus is from that form, from 0 to 1. It is 1 if the steps cannot tell."""
-    rows = np.flatnonzero(~steps.terminated)[:_MAX_STEPS]
+    rows = np.flatnonzero(~steps.terminated)[:most]
     bonus = steps.bonus[rows]
     if not len(rows) or np.ptp(bonus) <= 1e-12 * np.abs(bonus).max():
         return 1.0
@@ -29,6 +30,12 @@ def is_difference(steps: Steps, discount: float, rival: float) -> bool:
     """Return whether the bonus has that form with this discount and, if it is only fitted, not with the rival."""
     error = difference_error(steps, discount)
     return error < _EXACT or (not steps.is_graph and error < 0.02 and error < 0.3 * difference_error(steps, rival))
+
+
+def fitting_discount(steps: Steps) -> float | None:
+    """Return the usual discount with which the bonus has that form, if there is one."""
+    likely = (discount for discount in _USUAL_DISCOUNTS if difference_error(steps, discount, most=400) < _EXACT)
+    return next((discount for discount in likely if difference_error(steps, discount) < _EXACT), None)
 
 
 def graph_differences(

@@ -135,8 +135,8 @@ class Evidence(ABC):
         """Return steps to diagnose and repair from, if any were taken."""
 
     @abstractmethod
-    def safe_weight(self, bonus: np.ndarray) -> float:
-        """Return the largest multiple of a mix of rewards that can be added to the task without regret."""
+    def safe_weight(self, bonus: np.ndarray) -> float | None:
+        """Return the largest multiple of a mix of rewards that adds no regret to the task, if that can be told."""
 
     @abstractmethod
     def regret_at(self, weight: float) -> float:

@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from rewardsmith.adapters.episode import play, random_policy
 from rewardsmith.adapters.runner import bare, layers
+from rewardsmith.adapters.snapshots.shared import SharedState
 from rewardsmith.adapters.sources import EnvSource, env_factory
 from rewardsmith.audit.expression import from_text, names_an_object
 from rewardsmith.audit.subject import SHAPED, TASK, Recipe
@@ -99,6 +100,8 @@ def _first_success(test: Any) -> str:
 
 def _looked_at(recipe: Recipe, seed: int, to_the_end: bool = False) -> tuple[Recipe, set[str], bool, bool]:
     """Play at random. Return the recipe with its terms, the `info` keys, and whether wrappers did or may shape."""
+    recipe = replace(recipe, shared=SharedState(idle := recipe()))
+    idle.close()
     subject = recipe()
     act = random_policy(subject.env.action_space, seed)
     keys: set[str] = set()

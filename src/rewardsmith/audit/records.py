@@ -103,7 +103,7 @@ class Report(Viewable):
         interval: In a stochastic env, the measured regret with its confidence interval.
         findings: Likely causes, and cautions.
         safe_weight: The largest `w` for which `task + w * (shaped - task)` is safe. From a search it is only an
-            upper bound. It is `None` with `beta`.
+            upper bound. It is `None` with `beta`, or where it cannot be told.
         terms: Each named term's safe weight and share of the blame.
         engine: `"exact"`, `"sampled"` or `"search"`.
         coverage: What was examined, in words.

@@ -1,6 +1,6 @@
 """The env under audit: one step gives the task's reward, the shaped reward and each named term."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -8,6 +8,7 @@ import gymnasium as gym
 from rewardsmith.adapters.runner import EnvFault, Runner, Step, bare, finite, reset_env, wrap_innermost
 from rewardsmith.adapters.shape import shape
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
+from rewardsmith.adapters.snapshots.shared import SharedState
 from rewardsmith.adapters.sources import EnvFactory
 from rewardsmith.audit.task_rewards import FirstSuccess, RewardTap, TaskReward
 from rewardsmith.core.errors import RewardsmithError
@@ -30,6 +31,7 @@ class Recipe:
         success: The `info` keys or the test, for `"success"`.
         bonus: Spare terms that are added to the env's reward.
         terms: The names in `info["reward_terms"]`.
+        shared: Puts back the globals that earlier copies of the env have changed.
     """
 
     env: EnvFactory
@@ -38,6 +40,7 @@ class Recipe:
     success: Any = None
     bonus: Any = None
     terms: tuple[str, ...] = ()
+    shared: SharedState = field(default_factory=SharedState)
 
     def __call__(self) -> "Subject":
         return Subject(self)
@@ -81,10 +84,15 @@ class Subject(Runner):
         super().__init__(recipe.env)
 
     def build(self) -> None:
+        self.recipe.shared.put_back()
         super().build()
         self.env = self.recipe.paying_task(self.env)
         self.twin = bare(self.recipe.task()) if self.recipe.task else None
         if self.twin is not None:
+            if self.twin.unwrapped is self.env.unwrapped:
+                raise RewardsmithError(
+                    "The task and shaped envs wrap the same object. Make a new env inside each factory."
+                )
             if self.twin.action_space != self.env.action_space:
                 raise RewardsmithError(
                     f"The task env's actions are {self.twin.action_space}, and the shaped env's are "

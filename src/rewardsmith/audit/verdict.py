@@ -3,15 +3,19 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
+from rewardsmith.adapters.runner import bare
+from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, reseed
 from rewardsmith.audit.behaviour import describe
 from rewardsmith.audit.causes import causes, entropy_cause, faults
 from rewardsmith.audit.evidence import Evidence, Followup, Problem, Run, Steps
 from rewardsmith.audit.records import Episode, Finding, Report, TermReport
 from rewardsmith.audit.subject import SHAPED, TASK, TERMS
+from rewardsmith.core.observations import copied
 
 _NOT_DONE = Finding(
     "task_not_done",
@@ -20,6 +24,11 @@ _NOT_DONE = Finding(
 )
 _POTENTIAL_BASED = Finding(
     "potential_based", "The bonus is exactly potential-based: every behaviour earns the same discounted total from it."
+)
+_UNSEEDED = Finding(
+    "unseeded_generator",
+    "The env has a generator that reset(seed=...) does not seed, so only `rewardsmith replay`, which seeds it, repeats "
+    "these episodes. Draw from self.np_random, after calling super().reset(seed=seed).",
 )
 _UNNAMED = "(the rest)"
 
@@ -40,6 +49,12 @@ def make_report(followup: Followup, steps: Steps | None, finished: bool, **label
         findings.append(_POTENTIAL_BASED)
     if not evidence.task_done and not witness:
         findings.insert(0, _NOT_DONE)
+    if (
+        witness
+        and finished
+        and not all(_replays_plainly(problem, run) for run in (witness.exploit, witness.honest) * 2)
+    ):
+        findings.append(_UNSEEDED)
     findings += [Finding(*caution) for caution in evidence.cautions]
     safe = evidence.proved and evidence.task_done and not any(bars_proof for _, bars_proof in flaws)
     weigh = finished and steps is not None and not problem.beta
@@ -66,7 +81,18 @@ def make_report(followup: Followup, steps: Steps | None, finished: bool, **label
     )
 
 
-def _safe_weight(problem: Problem, evidence: Evidence) -> float:
+def _replays_plainly(problem: Problem, run: Run) -> bool:
+    """Return whether the user's own `reset(seed=seed)`, with the global generators seeded, gives the episode again."""
+    problem.recipe.shared.put_back()
+    with closing(bare(problem.recipe.shaped_env())) as env:
+        for generator in GLOBAL_GENERATORS:
+            reseed(generator, run.trace.seed)
+        env.reset(seed=run.trace.seed)
+        steps = zip(run.trace.actions, run.trace.rewards, strict=True)
+        return all(env.step(copied(action))[1] == rewards[SHAPED] for action, rewards in steps)
+
+
+def _safe_weight(problem: Problem, evidence: Evidence) -> float | None:
     return math.inf if evidence.potential_based else evidence.safe_weight(problem.bonus)
 
 

@@ -33,6 +33,10 @@ class Budget:
         """Return the budget of a stage that must leave time for others."""
         return replace(self, share=share)
 
+    def leaving(self, share: float) -> "Budget":
+        """Return a budget with at least this share of `seconds` still to come, even if an earlier stage overran."""
+        return replace(self, began=max(self.began, time.time() - (1 - share) * self.seconds))
+
     def spent(self, stage: str) -> bool:
         """Report progress, and return whether time is up."""
         now = time.time()

@@ -1,6 +1,7 @@
 """A potential that was fitted to observations, and its file."""
 
 import hashlib
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.files import PathLike, load_json, reading, save_json
-from rewardsmith.core.observations import flat_features
+from rewardsmith.core.observations import flat_features, leaves
 from rewardsmith.terms.potential import Potential
 
 _FORMAT = "potential", 1
@@ -64,7 +65,7 @@ class FittedFunction:
     batched = True
 
     def __call__(self, batch: Any) -> np.ndarray:
-        numbers = flat_features(batch)
+        numbers = numbers_of(batch)
         if numbers.shape[1] != self.size:
             raise RewardsmithError(
                 f"This repair was fitted to observations of {self.size} numbers, and this env's have "
@@ -109,6 +110,12 @@ def load_potential(path: PathLike) -> FittedPotential:
         function = FittedFunction(int(saved["size"]), float(saved["constant"]), curves, corrections)
         function(np.zeros((1, function.size)))  # a damaged curve fails here, and not during training
         return FittedPotential(function, **document["settings"])
+
+
+def numbers_of(batch: Any) -> np.ndarray:
+    """Return a batch's features, and after them a checksum of each text, which only a table can use."""
+    texts = [[zlib.crc32(str(text).encode()) for text in leaf] for _, leaf in leaves(batch) if leaf.dtype.kind in "OU"]
+    return np.column_stack([flat_features(batch), *texts]) if texts else flat_features(batch)
 
 
 def fingerprints(numbers: np.ndarray) -> list[str]:

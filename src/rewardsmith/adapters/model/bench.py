@@ -124,6 +124,7 @@ class Bench:
         self.dice.wild = [(place if place < 2 else 2 + (place - 2) % share, self._wild[place]) for place in used]
         unread = [slot for slot in self.tracker.unsaved if slot.id not in traits.ticks]
         self._unread = [(slot.holder.store, slot.name, *_stand_in(slot), slot.id) for slot in unread]
+        self._logs = [stand_in for _, _, stand_in, *_ in self._unread if type(stand_in) is WatchedLog]
 
     def release(self) -> None:
         """Take out the dice and the stand-ins."""
@@ -143,10 +144,14 @@ class Bench:
         use = self._clock_use = Use()
         for clock in self.clocks:
             clock.store[clock.name] = Watched(clock.at(time), clock.tick, use) if watch_clock else clock.at(time)
+        for log in self._logs:
+            log.begin_step(time, use if self.clocks else None)
         self.dice.rewind()
         result = self.runner.step(action.copy() if type(action) is np.ndarray else action)
         if not (result[2] or result[3]):
             self._check_clocks(time + 1, watch_clock)
+            for log in self._logs:
+                log.end_step()
         return result
 
     def check(self) -> None:

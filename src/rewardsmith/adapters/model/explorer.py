@@ -12,12 +12,14 @@ from rewardsmith.adapters.model.outcomes import END, Outcomes
 from rewardsmith.adapters.model.table import TableCheck
 from rewardsmith.adapters.model.world import Start, World
 from rewardsmith.adapters.runner import Runner, env_error, wrap_innermost
-from rewardsmith.adapters.snapshots.traits import Traits
+from rewardsmith.adapters.snapshots.generators import get_state, moved
+from rewardsmith.adapters.snapshots.traits import Traits, wild_generators
 from rewardsmith.core.budget import Budget
 
 _FIRST_SEEDS = 48
 _MAX_SEEDS = 4000
 _MAX_LISTED_STARTS = 4096
+_MAX_RESET_CHECKS = 32
 _SAMPLING_STEPS = 60_000
 _MAX_SAMPLES = 1000
 _SURVEY_COST = 40  # in steps, of each new layout
@@ -114,7 +116,7 @@ class Explorer:
     def _seeded_starts(self, most: int) -> Iterator[None]:
         """Try seeds in turn, until a long run of them has brought no new start."""
         idle = 0
-        while len(self.seeds) < most and idle < 200 + 5 * self._start_count():
+        while len(self.seeds) < most and idle < self._patience():
             start = self._visit(self.seeds.stop)
             idle = idle + 1 if start.weight else 0
             start.weight += 1
@@ -126,12 +128,14 @@ class Explorer:
         assert self.bench
         dice, weights, more = Dice(), dict[int, float](), True
         for _ in range(_MAX_LISTED_STARTS):
+            wild = wild_generators(self.bench.tracker)
+            luck = list(map(get_state, wild))
             try:
                 obs, state = self._begin(dice)
             except ValueError:  # the env rejected a stand-in
                 return
             probability, more = dice.advance()
-            if probability is None or probability < 0.1 / _MAX_LISTED_STARTS:
+            if probability is None or probability < 0.1 / _MAX_LISTED_STARTS or moved(wild, luck):
                 return
             start = self._explore_from(state, obs, None)
             weights[id(start)] = weights.get(id(start), 0.0) + probability
@@ -144,10 +148,12 @@ class Explorer:
             for start in starts:
                 start.weight = weights[id(start)]
 
-    def _start_count(self) -> int:
-        return sum(len(world.starts) for world in self.worlds.values())
+    def _patience(self) -> int:
+        """Return how many seeds in a row may bring nothing new. A reset into a new layout costs a survey."""
+        starts = sum(len(world.starts) for world in self.worlds.values())
+        return 5 * starts + (2000 if len(self.worlds) == 1 else 200)
 
-    def _begin(self, luck: int | Dice) -> tuple[Any, Hashable]:
+    def _begin(self, luck: int | Dice) -> tuple[Any, Any]:
         assert self.bench
         try:
             obs = self.bench.begin(luck)
@@ -189,17 +195,32 @@ class Explorer:
         assert bench
         states = [state for state in world.states[:: 1 + len(world.states) // 2000] if END not in state[:1]]
         first, *snapshots = [state[0] if self.known.timed else state for state in (start, *states)]
-        moved = [next((other for other in snapshots if other[n] != first[n]), first) for n in range(len(first))]
-        layout = bench.layout
-        for snapshot in dict.fromkeys(moved[:24]):
+        samples = [[*{other[n]: other for other in snapshots}.values()] for n in range(len(first))]
+        tried = dict.fromkeys(sample for row in samples for sample in (*row[:4], *row[-4:]))
+        layout, constants = bench.layout, set(bench.tracker.layout)
+        stale: set[str] = set()
+        carried_over = False
+        for snapshot in list(tried)[:_MAX_RESET_CHECKS]:
             bench.tracker.restore(snapshot)
             _, state = self._begin(seed)
-            if bench.layout != layout or state != start:
-                now = bench.tracker.save() if bench.layout == layout else first
-                names = [slot.name for slot, a, b in zip(bench.tracker.saved, now, first, strict=False) if a != b]
-                traits.fresh_resets = True
-                traits.stale = sorted(set(names)) if names else traits.stale
-                raise Relearn
+            carried_over |= bench.layout != layout or state != start
+            if bench.layout != layout:
+                counters = traits.per_reset & self.known.read
+                stale |= {slot[1] for slot, _ in set(bench.tracker.layout) - constants if slot in counters}
+                break
+            if state != start and not self._acts_alike(world, state, start):
+                now = state[0] if self.known.timed else state
+                stale |= {slot.name for slot, a, b in zip(bench.tracker.saved, now, first, strict=True) if a not in {b}}
+            bench.release()
+        if carried_over:
+            traits.fresh_resets, traits.stale = True, sorted(stale) or traits.stale
+            raise Relearn
+
+    def _acts_alike(self, world: World, state: Any, other: Any) -> bool:
+        """Return whether two states differ only in scratch values that any step overwrites."""
+        assert self.bench
+        self.bench.take_over()
+        return all(world.outcomes.of(state, action) == world.outcomes.of(other, action) for action in self._actions)
 
     def _verify(self) -> None:
         """Look once more for a change to a large constant, which the checks at each step leave out."""

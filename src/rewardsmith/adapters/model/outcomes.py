@@ -38,7 +38,6 @@ class Outcomes:
         horizon: The time limit, unless the step count is part of the state.
         limit_terminates: Whether the env reports that limit as a termination.
         observations: The observation of each state returned by the last call.
-        cutoff_rewards: Pairs of a step's usual rewards and those that it pays when the time limit cuts it off.
         skipped_checks: Whether some times were taken on trust.
         sampled: How many actions' outcomes were sampled.
         unlisted: Whether some random outcomes are not those of a table `P`.
@@ -48,10 +47,11 @@ class Outcomes:
         self._bench, self._known = bench, bench.known
         self._bootstraps = bootstraps
         self.observations: dict[Hashable, Any] = {}
-        self.cutoff_rewards: set[tuple[Rewards, Rewards]] = set()
+        self._cutoff_rewards: set[tuple[Rewards, Rewards]] = set()
         self.horizon: int | None = None
         self.limit_terminates = self.skipped_checks = self.unlisted = False
         self.sampled = 0
+        self._cutoffs = [0, 0]  # how many cut-off steps paid as the step before would have, and how many did not
         self._follow = self._timed if self._known.timed else self._stationary
         self._state, self._actions = state, actions
 
@@ -59,6 +59,11 @@ class Outcomes:
     def longest_episode(self) -> int:
         """After how many steps nothing more counts."""
         return self.horizon if self.horizon and (self.limit_terminates or not self._bootstraps) else NEVER
+
+    def cutoff_changes(self) -> set[tuple[Rewards, Rewards]]:
+        """Return pairs of a step's usual rewards and those that it pays when the time limit cuts it off."""
+        # Where the clock is state, a few such steps are only the clock's usual work, such as a cooldown ending.
+        return self._cutoff_rewards if 2 * self._cutoffs[True] >= self._cutoffs[False] else set()
 
     def prepare(self) -> None:
         """Get ready to work on the bench, which has just been taken over."""
@@ -119,8 +124,9 @@ class Outcomes:
         following = time if time < 0 else time + 1
         if truncated and not terminated and time > 0:
             *_, usual, _, early, before = self._step(snapshot, time - 1, action, False)
+            self._cutoffs[usual != rewards] += not early
             if not early and usual != rewards:
-                self.cutoff_rewards.add((usual, rewards))
+                self._cutoff_rewards.add((usual, rewards))
             if not early and self._bootstraps:
                 reached, following = before, ~(time - 1)
         return Outcome(self._named(None if reached is None else (reached, following), obs), rewards)
@@ -152,7 +158,7 @@ class Outcomes:
             time = bench.next_time(time) or time + 1
         if self.horizon is None or not (changes or self.limit_terminates or self._known.checks_cutoff):
             return Outcome(name, rewards)
-        if self._hurried() and not changes and not self.cutoff_rewards:
+        if self._hurried() and not changes and not self._cutoff_rewards:
             self.skipped_checks = True
             return Outcome(name, rewards)
         _, final, ends, cut_off = self._last_step(state, action)
@@ -161,7 +167,7 @@ class Outcomes:
         if final != current:
             changes.append((last, final))
             if not ends:
-                self.cutoff_rewards.add((current, final))
+                self._cutoff_rewards.add((current, final))
         return Outcome(name, rewards, tuple(changes))
 
     def _last_step(self, state: Snapshot, action: Any) -> tuple[Any, Rewards, bool, bool]:

@@ -17,9 +17,10 @@ from rewardsmith.core.budget import Budget
 from rewardsmith.core.observations import copied, flat_features, leaves, map_leaves, observation_key, stack
 from rewardsmith.tabular.mdp import MDP
 
-_CHECK_EVERY = 64
+_CHECK_EVERY = 16
 _FIRST_DEEP_CHECK = 2048  # states
 _MANY_STATES = 16_000
+_MANY_STEPS = 100_000
 _MEMORY = 1.2e9
 
 
@@ -94,6 +95,7 @@ class World:
         self._offsets, self._next_states = array("q", [0]), array("i")
         self._probabilities, self._rewards = array("d"), array("d")
         self._changes: list[tuple[float, ...]] = []
+        self._next_luck_check = self.bench.steps + _MANY_STEPS
         self._terminal, self._depths = array("b"), array("i")
         self._expanded, self._next_deep_check, self._room = 0, _FIRST_DEEP_CHECK, self.budget.max_states
 
@@ -217,11 +219,24 @@ class World:
                 raise NotEnumerable("its states are continuous")
             known = self.bench.known
             if not (known.patient or known.timed) and count > _MANY_STATES > 100 * self._views():
-                raise LongMemory(f"it remembers too much of each episode to list ({count:,} states so far)")
+                raise LongMemory(
+                    f"it remembers too much of each episode to list, most of it in {self._most_varied()!r}"
+                )
+        if self.bench.steps > self._next_luck_check:
+            self._next_luck_check *= 2
+            hidden = self.outcomes.unlisted and min(count, _MANY_STATES) > 2 * self._views()
+            if hidden or (self.outcomes.sampled and self.bench.steps > 2 * _MANY_STEPS):
+                raise NotEnumerable("its random steps are too many to follow one by one")
         if count > self._room + 1:
             raise NotEnumerable(f"it has more than {self._room + 1:,} states")
         if self.budget.spent(f"Listing states: {count:,}"):
             raise NotEnumerable(f"time ran out after {count:,} states")
+
+    def _most_varied(self) -> str:
+        """Return the name of the attribute that takes the most values."""
+        snapshots = [state for state, end in zip(self.states[-2000:], self._terminal[-2000:], strict=True) if not end]
+        counts = [len(set(values)) for values in zip(*snapshots, strict=True)]
+        return self.bench.tracker.saved[int(np.argmax(counts))].name
 
     def _views(self) -> int:
         return len(set(map(observation_key, self.observations[:_MANY_STATES])))

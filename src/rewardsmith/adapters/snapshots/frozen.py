@@ -51,6 +51,7 @@ class Packed(tuple):
     """A frozen container: the function that thaws it, then its contents."""
 
     __slots__ = ()
+    __array_ufunc__ = None  # so that comparing it with a NumPy number gives one answer
 
 
 class _Items(frozenset):

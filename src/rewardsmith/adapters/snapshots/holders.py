@@ -73,6 +73,10 @@ def holders_of(value: Any) -> Iterator[Holder]:
     cls: type = type(value)
     if isinstance(value, types.FunctionType):
         yield from _function_holders(value)
+    elif isinstance(value, types.ModuleType):
+        if _is_users(getattr(value, "__file__", None) or _LIBRARY_FOLDERS[0]):
+            names = [name for name in vars(value) if not name.startswith("__")]
+            yield Holder("global", _attributes(value, names, setattr))
     elif isinstance(value, type):
         if _is_users(getattr(sys.modules.get(value.__module__), "__file__", None) or ""):
             names = [name for name in vars(value) if name == "__call__" or not name.startswith(("__", "_abc_"))]

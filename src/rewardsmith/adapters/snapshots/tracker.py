@@ -70,6 +70,7 @@ class Tracker:
         self._moving: list[tuple[Any, Any, str]] = []
         self._arrays: list[np.ndarray] = []
         self._by_value = Freezer()
+        self._holds_pieces = False  # objects inside saved containers, which a reset may make anew
         containers = self._survey(root, set(saved), set(unsaved))
         self._freezer = self._by_value.fork()
         for container in containers:
@@ -115,14 +116,23 @@ class Tracker:
             return False
 
     def holds_same_objects(self) -> bool:
-        """Return whether no object has been swapped for another, which `==` may not tell."""
-        return all(slot.value is self.objects[frozen.index] for slot, frozen in self._links)
+        """Return whether it is sure that no object has been swapped for another, which `==` may not tell."""
+        return not self._holds_pieces and all(slot.value is self.objects[ref.index] for slot, ref in self._links)
 
     def changed_slots(self) -> list[Slot]:
         """Return every slot that was taken for a constant and is not one."""
-        changed = [slot for slot, frozen in self._constants if self._fingerprint(slot.value, {}) != frozen]
+        changed = [slot for slot, frozen in self._constants if self._differs(slot, frozen)]
         changed += [Slot(holder, name) for holder, names in self._names for name in holder.store if name not in names]
         return changed or list(self._replaced())
+
+    def revert(self) -> None:
+        """Give each constant that has changed its surveyed value again. Large tables, such as caches, are left."""
+        for slot, frozen in self._constants:
+            if type(frozen) is not bytes and self._differs(slot, frozen):
+                slot.put(self._by_value.thaw_all([frozen], [])[0])
+
+    def _differs(self, slot: Slot, frozen: Hashable) -> bool:
+        return self._fingerprint(slot.value, {}) not in {frozen}  # `!=` would broadcast a NumPy number over a tuple
 
     def _replaced(self) -> Iterator[Slot]:
         """Yield the slots that hold a new array or container, equal to the old one."""
@@ -157,17 +167,17 @@ class Tracker:
 
     def _sort(self, slot: Slot, saved: set[SlotName], unsaved: set[SlotName], containers: list[Any]) -> bool:
         """File a slot under what it is, and return whether it is a constant."""
-        value = slot.value
+        value = None if slot.holder.always_saved else slot.value  # a hook may not work before the first reset
         if slot.name == "_np_random" or isinstance(value, GENERATORS):
             self.generator_slots.append(slot)
         elif slot.id in unsaved:
             self.unsaved.append(slot)
         elif slot.id in saved or slot.holder.always_saved:
             self.saved.append(slot)
-            if not slot.holder.always_saved and not is_plain(
-                value.__class__
-            ):  # an object that gets replaced is a value
+            if not is_plain(value.__class__):  # an object that gets replaced is a value
+                known = len(self.objects)
                 self._by_value.freeze_all([value], {})
+                self._holds_pieces |= len(self.objects) > known
         else:
             seen: dict[int, Any] = {}
             self._constants.append((slot, self._fingerprint(value, seen)))

@@ -90,6 +90,11 @@ class Watched(StandIn):
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def __round__(self, digits: int | None = None) -> Any:
+        if self.slope is None:
+            return Watched(round(self.value, digits), None, self.use)
+        return round(self.escape(), digits)
+
     def __neg__(self) -> Any:
         return self * -1
 
@@ -116,17 +121,33 @@ class Watched(StandIn):
 
 
 class WatchedLog(StandIn):
-    """A list that may be added to freely. What is added is dropped."""
+    """A list that may be added to freely. What is added is dropped.
 
-    __slots__ = ()
+    While it gains one item a step, its length is a reading of the clock, and asking for that is a use of the clock.
+    """
+
+    __slots__ = ("_clock_use", "_counted", "_length", "_regular", "_start")
 
     def __init__(self, value: Any, use: Use) -> None:
-        self.value, self.use = value, use
+        self.value, self.use, self._regular, self._counted = value, use, True, False
+
+    def begin_step(self, time: int, clock_use: Use | None) -> None:
+        self._start = self._length = len(self.value) + time
+        self._clock_use = clock_use or self.use
+
+    def end_step(self) -> None:
+        self._regular &= self._length == self._start + 1
+        self.use.escaped |= self._counted and not self._regular
 
     def append(self, item: Any) -> None:
-        pass
+        self._length += 1
 
-    extend = append
+    def extend(self, items: Any) -> None:
+        self._length += len(list(items))
+
+    def __len__(self) -> int:
+        self._counted = self._clock_use.escaped = True
+        return self._length
 
 
 def plain(value: Any) -> Any:
@@ -154,7 +175,7 @@ def _add_operators() -> None:
         setattr(StandIn, f"__r{name}__", _escaping(function, reflected=True))
     for function in (bool, hash, int, float, round, abs, divmod, math.floor, math.ceil, math.trunc, operator.index):
         setattr(StandIn, f"__{function.__name__}__", _escaping(function))
-    for function in (len, iter, reversed, operator.getitem, operator.contains):
+    for function in (iter, reversed, operator.getitem, operator.contains):
         setattr(WatchedLog, f"__{function.__name__}__", _escaping(function))
 
 

@@ -1,14 +1,17 @@
 """The task's best behaviour beside the shaped reward's, in one world."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
-from rewardsmith.adapters.model.world import World
+from rewardsmith.adapters.model.world import Model, Start
 from rewardsmith.audit.evidence import Problem
 from rewardsmith.audit.exact.planning import Plan, plan
 from rewardsmith.audit.subject import SHAPED, TASK
+from rewardsmith.tabular.solver.api import evaluate
+from rewardsmith.tabular.solver.undiscounted import EndlessError
 
 _FLOAT32 = 3e-7
 _JUST_UNDER = 1 - 1e-7  # at the limit itself the exploit ties, and ties count against the reward
@@ -19,16 +22,19 @@ class Comparison:
 
     Attributes:
         starts: The states that episodes start in.
+        seeds: A seed that gives each start, where one is known.
         weights: How likely each is, beside the starts of other worlds.
         honest: The best plan for the task that, among those, the shaped reward likes most.
         exploit: The best plan for the shaped reward that, among those, does the task worst.
         regrets: What that loses from each start.
     """
 
-    def __init__(self, world: World, problem: Problem) -> None:
-        self.world, self.problem, self.model = world, problem, world.model()
-        self.starts = np.array(list(world.starts))
-        self.weights = np.array([start.weight for start in world.starts.values()])
+    def __init__(self, model: Model, starts: Mapping[int, Start], problem: Problem) -> None:
+        self.model, self.problem = model, problem
+        self.seeds = {state: start.seed for state, start in starts.items() if start.seed is not None}
+        self._values: dict[Plan, np.ndarray] = {}
+        self.starts = np.array(list(starts))
+        self.weights = np.array([start.weight for start in starts.values()])
         self._task = problem.reward(TASK)
         self.honest = plan(self.model, problem, self._task, problem.reward(SHAPED))
         self.exploit = self._exploit(problem.reward(SHAPED), problem.beta)
@@ -56,7 +62,18 @@ class Comparison:
     @cached_property
     def potential_based(self) -> bool:
         """Whether every behaviour earns the same bonus, from every state."""
-        return self._bonus_spread <= 4 * self._most_bonus.tie * self.horizon or self._only_rounding()
+        spread = self._bonus_spread
+        return spread < math.inf and (spread <= 4 * self._most_bonus.tie * self.horizon or self._only_rounding())
+
+    def beyond(self, plan: Plan, state: int | None, steps: int) -> np.ndarray:
+        """Return each reward's value under a plan from where an episode was cut off, discounted to its start."""
+        mdp, gamma = self.model.mdp, self.problem.gamma
+        if state is None or plan.policy is None or mdp.terminal[state]:  # type: ignore[index]
+            return np.zeros(self.model.rewards.shape[1])
+        if plan not in self._values:
+            columns = [evaluate(mdp.with_rewards(paid), plan.policy, gamma) for paid in self.model.usual_rewards.T]
+            self._values[plan] = np.stack(columns, axis=1)
+        return gamma**steps * self._values[plan][state]
 
     def regrets_at(self, weight: float) -> np.ndarray:
         return self._regrets(self._exploit(self._task + weight * self.problem.bonus, self.problem.beta))
@@ -94,7 +111,7 @@ class Comparison:
 
     def _only_rounding(self) -> bool:
         """Return whether the bonus is potential-based to the precision of float32, and too small to matter beyond."""
-        if self.problem.beta:
+        if self.problem.beta or self._bonus_spread == math.inf:
             return False
         potential, task = np.abs(self._most_bonus.first).max(), np.abs(self.honest.first).max()
         return self._bonus_spread <= min(_FLOAT32 * potential * self.horizon, 1e-3 * task)
@@ -105,6 +122,9 @@ class Comparison:
 
     @cached_property
     def _bonus_spread(self) -> float:
-        least = plan(self.model, self.problem, -self.problem.bonus, self._task)
-        spread = self._most_bonus.first + least.first
+        try:
+            least = plan(self.model, self.problem, -self.problem.bonus, self._task)
+            spread = self._most_bonus.first + least.first
+        except EndlessError:
+            return math.inf
         return float((spread if least.schedule is None else spread[self.starts]).max())

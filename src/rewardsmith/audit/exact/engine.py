@@ -14,8 +14,8 @@ from rewardsmith.audit.exact.planning import Plan
 from rewardsmith.audit.exact.real_runs import RealRuns
 from rewardsmith.audit.exact.witnesses import confirm
 from rewardsmith.audit.subject import SHAPED, TASK
-from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.tabular.distances import epic_distance, starc_distance
+from rewardsmith.tabular.solver.undiscounted import EndlessError
 
 _EFFORTS = (30_000, 120_000)  # steps after which no further start is taken up: at first, and for a proof
 _CHECKED_SEEDS = 6
@@ -44,14 +44,17 @@ class ModelEvidence(Evidence):
             first += mdp.n_states
         if not parts:
             return None
-        observations = [obs for comparison in kept for obs in comparison.world.observations]
+        observations = [obs for comparison in kept for obs in comparison.model.mdp.observations or ()]
         source, target, terminated, rewards, values = map(np.concatenate, zip(*parts, strict=True))
         return Steps(observations, source, target, terminated, rewards, values, True, self.one_layout)
 
-    def safe_weight(self, bonus: np.ndarray) -> float:
+    def safe_weight(self, bonus: np.ndarray) -> float | None:
         weight = math.inf
-        for comparison in self.comparisons:
-            weight = comparison.safe_weight(bonus, weight)
+        try:
+            for comparison in self.comparisons:
+                weight = comparison.safe_weight(bonus, weight)
+        except EndlessError:
+            return None
         return weight
 
     def regret_at(self, weight: float) -> float:
@@ -67,7 +70,7 @@ class ModelEvidence(Evidence):
                 "epic": epic_distance(model.mdp, *rewards, gamma),
                 "starc": starc_distance(model.mdp, *rewards, gamma),
             }
-        except RewardsmithError:  # at gamma 1, a random walk that cannot end has no value
+        except EndlessError:  # at gamma 1, a random walk that cannot end has no value
             return {}
 
     def averaged(self, per_start: list[np.ndarray]) -> float:
@@ -107,13 +110,13 @@ def run_exact(problem: Problem, evidence: ModelEvidence, patient: bool) -> None:
 
 def _judge(explorer: Explorer, problem: Problem, evidence: ModelEvidence) -> None:
     problem.budget.spent("Solving")
-    comparisons = [Comparison(world, problem) for world in explorer.worlds.values()]
-    outcomes = [comparison.world.outcomes for comparison in comparisons]
+    comparisons = [Comparison(world.model(), world.starts, problem) for world in explorer.worlds.values()]
+    outcomes = [world.outcomes for world in explorer.worlds.values()]
     sampled, unlisted = any(item.sampled for item in outcomes), any(item.unlisted for item in outcomes)
     evidence.comparisons, evidence.engine, evidence.cautions = comparisons, "sampled" if sampled else "exact", []
     evidence.coverage = _coverage(explorer, sampled)
     evidence.one_layout = len(comparisons) == 1 and len(explorer.seeds) > 8
-    if changes := sorted({change for item in outcomes for change in item.cutoff_rewards}):
+    if changes := sorted({change for item in outcomes for change in item.cutoff_changes()}):
         evidence.cutoff_changes = np.array(changes)
     evidence.task_counts_time = any(
         (item.model.usual_rewards[:, TASK] != item.model.rewards[:, TASK]).any() for item in comparisons
@@ -122,11 +125,11 @@ def _judge(explorer: Explorer, problem: Problem, evidence: ModelEvidence) -> Non
     runs = RealRuns(explorer, comparisons)
     if any(comparison.certain.any() for comparison in comparisons):
         regret = evidence.averaged([item.regrets * item.certain for item in comparisons])
-        witness = confirm(runs, comparisons, regret)
+        witness = confirm(runs, comparisons, None if sampled else regret)
         if witness and problem.repeats(witness.exploit.trace) and problem.repeats(witness.honest.trace):
             evidence.witness = witness
         elif not runs.mismatch:
-            text = f"The model has a regret of {regret:.3g}, which episodes in the real env did not bear out."
+            text = f"The model has a regret of {regret:.3g}, which episodes in the real env did not confirm."
             evidence.cautions.append(("unconfirmed", text))
     elif not sampled:
         _check_model(runs, problem)
@@ -135,7 +138,7 @@ def _judge(explorer: Explorer, problem: Problem, evidence: ModelEvidence) -> Non
         evidence.cautions += _doubts(no_regret, unlisted, _skipped_checks(explorer))
     if runs.mismatch:
         if not evidence.witness and (explorer.known.thorough or not _skipped_checks(explorer)):
-            evidence.comparisons = []
+            evidence.comparisons, problem.traits.restorable = [], False
             raise NotEnumerable(f"it keeps state that could not be found (its model was wrong at {runs.mismatch})")
     elif not evidence.witness or problem.beta:
         evidence.potential_based = all(comparison.potential_based for comparison in comparisons)
@@ -147,7 +150,7 @@ def _doubts(no_regret: bool, unlisted: bool, skipped: bool) -> list[tuple[str, s
         and "The task's return is discounted to almost nothing, so that round-off hides any regret. Raise gamma.",
         "no_table": unlisted
         and "The steps are random, and no table `P` confirms their probabilities, so this is not taken as a proof.",
-        "clock_unchecked": skipped and "The env uses its step count freely, and only some counts were tried.",
+        "clock_unchecked": skipped and "Only some step counts were tried.",
     }
     return [(code, text) for code, text in doubts.items() if text]
 
@@ -165,7 +168,7 @@ def _wandering(comparison: Comparison, random: np.random.Generator, noise: float
     class Wandering(Plan):
         def action(self, state: int, time: int) -> int:
             at_random = random.random() < noise
-            return int(random.integers(len(comparison.world.actions))) if at_random else best.action(state, time)
+            return int(random.integers(comparison.model.mdp.n_actions)) if at_random else best.action(state, time)
 
     best = comparison.exploit
     return Wandering(None, None, best.first, best.second, best.tie)

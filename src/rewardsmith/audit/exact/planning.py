@@ -8,8 +8,8 @@ import numpy as np
 from rewardsmith.adapters.model.bench import NotEnumerable
 from rewardsmith.adapters.model.world import Model
 from rewardsmith.audit.evidence import Problem
-from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.tabular.solver.api import solve
+from rewardsmith.tabular.solver.undiscounted import EndlessError
 
 _ROUND_OFF = 1e-13
 _MAX_SCHEDULE = 300_000_000
@@ -59,10 +59,8 @@ def _stationary(model: Model, rewards: np.ndarray, size: float, gamma: float, be
         allowed = best.q >= best.q.max(axis=1, keepdims=True) - tie
         tolerance = _ROUND_OFF * np.abs(rewards[:, 1]).max() or None
         among = solve(mdp.with_rewards(rewards[:, 1]), gamma, allowed=allowed, tolerance=tolerance)
-    except RewardsmithError as error:
-        if gamma < 1:
-            raise
-        raise RewardsmithError(
+    except EndlessError as error:
+        raise EndlessError(
             "With gamma=1 and no time limit, some behaviour here never ends and has no finite return. "
             "Wrap the env in gymnasium.wrappers.TimeLimit, or pass a gamma below 1."
         ) from error

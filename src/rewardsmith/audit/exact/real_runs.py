@@ -13,7 +13,6 @@ from rewardsmith.audit.evidence import Run
 from rewardsmith.audit.exact.comparison import Comparison
 from rewardsmith.audit.exact.planning import Plan
 from rewardsmith.core.observations import copied, observation_key
-from rewardsmith.tabular.solver.api import evaluate
 
 _ENDLESS_STEPS = 1000  # where an episode with no time limit is cut off, at the least
 _LONGEST = 100_000
@@ -28,8 +27,8 @@ class RealRuns:
 
     def __init__(self, explorer: Explorer, comparisons: list[Comparison]) -> None:
         self.explorer = explorer
-        self._comparisons = {id(comparison.world): comparison for comparison in comparisons}
-        self._values: dict[Plan, np.ndarray] = {}
+        self._worlds = dict(zip(comparisons, explorer.worlds.values(), strict=True))
+        self._comparisons = {id(world): comparison for comparison, world in self._worlds.items()}
         self.mismatch: str | None = None
 
     def start_of(self, seed: int) -> tuple[Comparison, int] | None:
@@ -44,7 +43,7 @@ class RealRuns:
         if not (start := self.start_of(seed)):
             return None
         comparison, state = start
-        plan, world, bench = choose(comparison), comparison.world, self.explorer.bench
+        plan, world, bench = choose(comparison), self._worlds[comparison], self.explorer.bench
         assert bench
         if luck is not None:
             for generator in (*GLOBAL_GENERATORS, *bench.tracker.generators()):
@@ -64,16 +63,14 @@ class RealRuns:
         trace = Trace(seed, [copied(self._obs)])
         play_on(bench.runner, trace, policy, _LONGEST if self.explorer.known.timed else limit)
         reached = self._follow(comparison, trace, states, choices)
-        beyond = np.zeros(len(trace.rewards[0]))
-        if reached is not None and plan.policy is not None and not comparison.model.mdp.terminal[reached]:  # type: ignore[index]
-            beyond = comparison.problem.gamma ** len(choices) * self._values_of(comparison, plan)[reached]
+        beyond = comparison.beyond(plan, reached, len(choices))
         timed = self.explorer.known.timed
         return Run(trace, beyond, [world.states[n][0] if timed and n is not None else n for n in states])
 
     def _follow(self, comparison: Comparison, trace: Trace, states: list[Any], choices: list[int]) -> int | None:
         """Match each step with an outcome, and return the last one's state."""
         mdp, reached = comparison.model.mdp, None
-        sampled = comparison.world.outcomes.sampled
+        sampled = self._worlds[comparison].outcomes.sampled
         for time in range(len(choices) - 1 if sampled else 0, len(choices)):
             if states[time] is None:
                 return None
@@ -96,15 +93,8 @@ class RealRuns:
         at_limit = len(trace.actions) == comparison.model.horizon
         ends = trace.terminated or (trace.truncated and not comparison.problem.bootstraps)
         alike = [outcome for outcome in outcomes if at_limit or mdp.terminated[outcome] == ends]
-        return sorted(alike, key=lambda n: observation_key(comparison.world.observations[mdp.next_states[n]]) != seen)
-
-    def _values_of(self, comparison: Comparison, plan: Plan) -> np.ndarray:
-        """Return each reward's value under the plan after the cut-off, with shape (states, rewards)."""
-        if plan not in self._values:
-            mdp, gamma = comparison.model.mdp, comparison.problem.gamma
-            columns = comparison.model.usual_rewards.T
-            self._values[plan] = np.stack([evaluate(mdp.with_rewards(r), plan.policy, gamma) for r in columns], 1)  # type: ignore[arg-type]
-        return self._values[plan]
+        shown = mdp.observations or ()
+        return sorted(alike, key=lambda outcome: observation_key(shown[mdp.next_states[outcome]]) != seen)
 
 
 def _close(expected: np.ndarray, rewards: tuple[float, ...]) -> bool:

@@ -1,6 +1,6 @@
 """Turns regret in a model into a pair of real episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from operator import attrgetter
 
@@ -14,22 +14,30 @@ from rewardsmith.core.intervals import mean_interval
 
 _MAX_SEEDS_SCANNED = 20_000
 _FRESH_SEEDS = 1_000_000  # added to the audit's seed, to stay clear of those that built the model
-_TRIALS = (100, 400, 1600, 6400)
+_TRIALS = (100, 400, 1600, 6400, 25_600)
 _MAX_TRIAL_STEPS = 150_000
 _CONFIDENCE = 0.999  # strict, since the test is made at each of several sizes
 Pair = tuple[Run, Run]
 
 
-def confirm(runs: RealRuns, comparisons: list[Comparison], regret: float) -> Witness | None:
-    """Return two real episodes that show the regret, if the real env bears it out."""
+def confirm(runs: RealRuns, comparisons: list[Comparison], regret: float | None) -> Witness | None:
+    """Return two real episodes that show regret, if the real env bears it out. A sampled model gives no `regret`."""
     problem = comparisons[0].problem
-    if all(comparison.model.mdp.deterministic for comparison in comparisons):
-        for seed in islice(_seeds_with_regret(runs, comparisons), 8):
-            pair = _pair(runs, seed)
-            if pair and not runs.mismatch and _seen_loss(pair, problem) > 0:
-                return Witness(*pair, regret, _gains(pair, problem))
-        return None
-    return _by_trials(runs, comparisons, regret)
+    pairs = (pair for seed in islice(_seeds_with_regret(runs, comparisons), 50) if (pair := _pair(runs, seed)))
+    if regret is not None and all(comparison.model.mdp.deterministic for comparison in comparisons):
+        pair = next((pair for pair in islice(pairs, 8) if _seen_loss(pair, problem) > 0), None)
+        return Witness(*pair, regret, _gains(pair, problem)) if pair and not runs.mismatch else None
+    covered = [seed for comparison in comparisons for seed in comparison.seeds.values()]
+
+    def trial(seed: int) -> tuple[Pair, bool]:
+        """Where a fresh seed gives a layout with no model, it supplies only the luck."""
+        own = _pair(runs, seed)
+        pair = own or _pair(runs, covered[seed % len(covered)], luck=seed)
+        assert pair
+        return pair, bool(own)
+
+    witness = by_trials(trial, problem, regret, list(pairs))
+    return None if runs.mismatch else witness
 
 
 def _seeds_with_regret(runs: RealRuns, comparisons: list[Comparison]) -> Iterator[int]:
@@ -38,7 +46,7 @@ def _seeds_with_regret(runs: RealRuns, comparisons: list[Comparison]) -> Iterato
         (_steps_to_repeat(comparison, state), seed)
         for comparison in comparisons
         for state in comparison.starts[comparison.certain][:1000]
-        if (seed := comparison.world.starts[state].seed) is not None
+        if (seed := comparison.seeds.get(state)) is not None
     ]
     yield from (seed for _, seed in sorted(known))
     problem = comparisons[0].problem
@@ -59,39 +67,35 @@ def _steps_to_repeat(comparison: Comparison, state: int) -> int:
     return len(seen)
 
 
-def _by_trials(runs: RealRuns, comparisons: list[Comparison], regret: float) -> Witness | None:
-    """Run both policies on fresh seeds until an interval settles it."""
-    problem = comparisons[0].problem
-    sampled = any(comparison.world.outcomes.sampled for comparison in comparisons)
-    known = list(islice(_seeds_with_regret(runs, comparisons), 50))
-    covered = [start.seed for item in comparisons for start in item.world.starts.values() if start.seed is not None]
-    shown = [pair for seed in known if (pair := _pair(runs, seed))]
+def by_trials(
+    trial: Callable[[int], tuple[Pair, bool]], problem: Problem, regret: float | None, shown: list[Pair]
+) -> Witness | None:
+    """Run both policies on fresh seeds until an interval settles it.
+
+    `trial` gives a seed's pair, and whether that seed alone replays it. `shown` holds pairs that could be the witness.
+    """
+    budget = problem.budget.leaving(0.2)
     gains: list[np.ndarray] = []
     steps = 0
     for size in _TRIALS:
-        while len(gains) < size and steps < _MAX_TRIAL_STEPS and not problem.budget.spent("Comparing policies"):
-            seed = problem.seed + _FRESH_SEEDS + len(gains)
-            if (pair := _pair(runs, seed)) and len(shown) < 500:
-                shown.append(pair)
-            pair = pair or _pair(runs, covered[len(gains) % len(covered)], luck=seed)
-            assert pair
+        while len(gains) < 2 or (len(gains) < size and steps < _MAX_TRIAL_STEPS and not budget.spent("Comparing")):
+            pair, replays = trial(problem.seed + _FRESH_SEEDS + len(gains))
+            shown += [pair] * (replays and len(shown) < 500)
             gains.append(_gains(pair, problem))
             steps += sum(len(run.trace.actions) for run in pair)
-        if len(gains) < 2 or runs.mismatch:
-            return None
         lost = mean_interval(-np.array(gains)[:, TASK], _CONFIDENCE)
         gained = mean_interval(np.array(gains)[:, SHAPED], _CONFIDENCE)
-        if measured := lost.low > 0 and (not sampled or problem.beta or gained.low >= -1e-9):
+        if measured := lost.low > 0 and (regret is not None or problem.beta or gained.low >= -1e-9):
             break
     # With listed probabilities, and every real step as the model has it, a small regret is as sure as a large one.
-    if not (measured or (not sampled and lost.low <= regret <= lost.high)):
+    if not (measured or (regret is not None and lost.low <= regret <= lost.high)):
         return None
     shown = [pair for pair in shown if _seen_loss(pair, problem) > 0]
     shown = [pair for pair in shown if _seen_gain(pair, problem) >= 0] or shown
     if not shown:
         return None
     typical = min(shown, key=lambda pair: abs(_seen_loss(pair, problem) - lost.estimate))
-    return Witness(*typical, lost.estimate if sampled else regret, np.mean(gains, axis=0), lost)
+    return Witness(*typical, lost.estimate if regret is None else regret, np.mean(gains, axis=0), lost)
 
 
 def _pair(runs: RealRuns, seed: int, luck: int | None = None) -> Pair | None:

@@ -15,6 +15,7 @@ _MAX_FOR_PAIRS = 16
 
 def candidates(example: Any, numbers: np.ndarray, landmarks: Sequence[np.ndarray]) -> list[Feature]:
     """Return each number that varies, and the distances between likely positions and to the landmarks."""
+    numbers = numbers[:, : sum(leaf.size for _, leaf in _numeric_leaves(example))]
     spread = numbers.std(axis=0)
     varying = sorted(np.argsort(-spread, kind="stable")[: min(_MAX_NUMBERS, np.count_nonzero(spread))].tolist())
     features = [Feature([column]) for column in varying]

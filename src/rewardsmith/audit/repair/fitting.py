@@ -7,8 +7,8 @@ import numpy as np
 from rewardsmith.audit.evidence import Steps
 from rewardsmith.audit.repair.features import candidates
 from rewardsmith.audit.subject import TASK
-from rewardsmith.core.observations import flat_features, stack
-from rewardsmith.terms.fitted import Curve, Feature
+from rewardsmith.core.observations import stack
+from rewardsmith.terms.fitted import Curve, Feature, numbers_of
 
 _SAMPLE = 8000
 _KNOTS = 16
@@ -35,14 +35,14 @@ class Sample:
 
 def sample_of(steps: Steps) -> Sample | None:
     """Return the steps that do not end an episode, as many as memory allows."""
-    size = flat_features(stack(steps.observations[:1])).size
+    size = numbers_of(stack(steps.observations[:1])).size
     rows = np.flatnonzero(~steps.terminated)[: _MAX_CELLS // max(size, 40)]
     if not len(rows) or not size:
         return None
     used, ends = np.unique(np.stack([steps.source[rows], steps.target[rows]]), return_inverse=True)
-    numbers = flat_features(stack([steps.observations[number] for number in used]))
+    numbers = numbers_of(stack([steps.observations[number] for number in used]))
     best = steps.target[steps.bonus.argmax()], steps.target[(steps.rewards[:, TASK] + 1e-9 * steps.terminated).argmax()]
-    landmarks = flat_features(stack([steps.observations[number] for number in best]))
+    landmarks = numbers_of(stack([steps.observations[number] for number in best]))
     example = steps.observations[0]
     features = (
         []

@@ -13,8 +13,8 @@ from rewardsmith.audit.evidence import Problem, Steps
 from rewardsmith.audit.repair.features import spelled
 from rewardsmith.audit.repair.fitting import Sample, fit_curves, sample_of, summed
 from rewardsmith.core.errors import RewardsmithError
-from rewardsmith.core.observations import flat_features, stack
-from rewardsmith.terms.fitted import Curve, FittedFunction, FittedPotential, fingerprints
+from rewardsmith.core.observations import stack
+from rewardsmith.terms.fitted import Curve, FittedFunction, FittedPotential, fingerprints, numbers_of
 
 _SOME_SHAPE = 0.005  # the share of the bonus's variance that a shape must explain
 _CLEARLY_A_CHANGE = 0.5
@@ -35,7 +35,7 @@ def repair_bonus(problem: Problem, steps: Steps | None) -> FittedPotential:
     sample = sample_of(steps)
     shape = _best_shape(sample, steps) if sample and np.ptp(sample.bonus) > 1e-9 * np.abs(sample.bonus).max() else None
     if sample is None or shape is None or not np.ptp(shape.values):
-        function = FittedFunction(flat_features(stack(steps.observations[:1])).size, 0.0)
+        function = FittedFunction(numbers_of(stack(steps.observations[:1])).size, 0.0)
         words = "Zero: the bonus says nothing about which observations are better, so the repair only removes it."
     else:
         low, high = _task_range(steps.values)

@@ -1,6 +1,5 @@
 """What the behaviours found from every start show."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,8 +33,8 @@ class SearchEvidence(Evidence):
         values = np.concatenate([_task_values(pool) for pool in self.pools])
         return Steps(observations, source[usual], source[usual] + 1, terminated[usual], rewards[usual], values, False)
 
-    def safe_weight(self, bonus: np.ndarray) -> float:
-        return min((pool.safe_weight(bonus) for pool in self.pools), default=math.inf)
+    def safe_weight(self, bonus: np.ndarray) -> float | None:
+        return min((pool.safe_weight(bonus) for pool in self.pools if pool.task_done), default=None)
 
     def regret_at(self, weight: float) -> float:
         return float(np.mean([pool.regret_at(weight) for pool in self.pools]))

@@ -1,0 +1,126 @@
+"""A sampled model over observations, for a stochastic env whose hidden states are too many to list.
+
+A search would see the luck to come, as no agent can. These policies see only what the learner does.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from rewardsmith.adapters.actions import list_actions
+from rewardsmith.adapters.episode import play
+from rewardsmith.adapters.model.world import Model, Start
+from rewardsmith.audit.evidence import Problem, Run
+from rewardsmith.audit.exact.comparison import Comparison
+from rewardsmith.audit.exact.engine import ModelEvidence
+from rewardsmith.audit.exact.planning import Plan
+from rewardsmith.audit.exact.witnesses import by_trials
+from rewardsmith.audit.subject import TASK
+from rewardsmith.core.observations import observation_key
+from rewardsmith.tabular.mdp import MDP
+
+_STEPS = 150_000
+_MAX_PAIRS = 3000
+_LONGEST = 1000
+
+
+def run_observed(problem: Problem, reason: str) -> ModelEvidence | None:
+    """Return what the model shows, or `None` if there are too many observations to sample each well."""
+    sample = _Sample(problem)
+    budget = problem.budget.until(0.8)
+    while sample.steps < _STEPS and not budget.spent(f"Sampling: {sample.steps:,} steps"):
+        sample.add_episode()
+        if len(sample.observations) > min(budget.max_states, _MAX_PAIRS / len(sample.actions)):
+            return None
+    if not sample.steps:
+        return None
+    comparison = Comparison(sample.model(), sample.starts, problem)
+    coverage = f"A model of {len(sample.observations):,} observations from {sample.steps:,} steps, since {reason}."
+    evidence = ModelEvidence("sampled", coverage, comparisons=[comparison], one_layout=True)
+    evidence.task_done = bool(comparison.model.rewards[:, TASK].any())
+    if comparison.certain.any():
+        evidence.witness = by_trials(lambda seed: (sample.pair(comparison, seed), True), problem, None, [])
+    sample.subject.close()
+    return evidence
+
+
+class _Sample:
+    """Counts the outcomes of whichever action has been tried least."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self.subject = problem, problem.recipe()
+        self.subject.fresh_resets = problem.traits.fresh_resets
+        self.actions = list_actions(self.subject.env.action_space) or []
+        self.observations: list[Any] = []
+        self.starts: dict[int, Start] = defaultdict(Start)
+        self.steps = self._episodes = 0
+        self._numbers: dict[Hashable, int] = {}
+        self._outcomes: dict[tuple[int, int], dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        self._tries: Counter[tuple[int, int]] = Counter()
+        self._ends: set[int] = set()
+        self._limit: int | None = None
+        self._random = np.random.default_rng(problem.seed)
+
+    def add_episode(self) -> None:
+        pairs: list[tuple[int, int]] = []
+
+        def least_tried(obs: Any) -> Any:
+            state = self._number(obs)
+            pairs.append(min(((state, n) for n in range(len(self.actions))), key=self._priority))
+            self._tries[pairs[-1]] += 1
+            return self.actions[pairs[-1][1]]
+
+        trace = play(self.subject, self._problem.seed + self._episodes, least_tried, _LONGEST)
+        reached = [*(state for state, _ in pairs[1:]), self._number(trace.observations[-1], trace.terminated)]
+        if trace.truncated and not trace.terminated:  # that step may pay for being cut off
+            self._limit = len(pairs)
+            reached.pop()
+        for pair, state, rewards in zip(pairs, reached, trace.rewards, strict=False):
+            self._outcomes[pair][state].append(rewards)
+        self.starts[pairs[0][0]].weight += 1
+        self.steps, self._episodes = self.steps + len(pairs) + 3, self._episodes + 1
+
+    def model(self) -> Model:
+        """Return the model. An action that was never tried stays where it is, and pays as the worst step did."""
+        paid = [rewards for found in self._outcomes.values() for samples in found.values() for rewards in samples]
+        worst, states = np.min(paid, axis=0), range(len(self.observations))
+        pairs = [
+            self._outcomes.get((state, action)) or {state: [worst * (state not in self._ends)]}
+            for state in states
+            for action in range(len(self.actions))
+        ]
+        next_states = np.array([state for found in pairs for state in found])
+        chances = np.array([len(seen) / sum(map(len, found.values())) for found in pairs for seen in found.values()])
+        rewards = np.array([np.mean(seen, axis=0) for found in pairs for seen in found.values()])
+        terminal = np.isin(states, list(self._ends))
+        start = np.bincount(list(self.starts), [known.weight for known in self.starts.values()], len(states))
+        outcomes = np.cumsum([0, *map(len, pairs)]), next_states, chances, rewards[:, TASK], terminal[next_states]
+        mdp = MDP(len(self.actions), *outcomes, start / start.sum(), self.observations, self.actions, terminal)
+        nothing = np.empty(0, np.int64)
+        return Model(mdp, rewards, nothing, nothing, rewards[:0], self._limit, limit_terminates=False)
+
+    def pair(self, comparison: Comparison, seed: int) -> tuple[Run, Run]:
+        return self._run(comparison, comparison.exploit, seed), self._run(comparison, comparison.honest, seed)
+
+    def _run(self, comparison: Comparison, plan: Plan, seed: int) -> Run:
+        states: list[int | None] = []
+
+        def act(obs: Any) -> Any:
+            states.append(self._numbers.get((observation_key(obs), False)))
+            return self.actions[0 if states[-1] is None else plan.action(states[-1], len(states) - 1)]
+
+        trace = play(self.subject, seed, act, self._limit or _LONGEST)
+        last = self._numbers.get((observation_key(trace.observations[-1]), trace.terminated))
+        return Run(trace, comparison.beyond(plan, last, len(states)), states)
+
+    def _number(self, obs: Any, ended: bool = False) -> int:
+        number = self._numbers.setdefault((observation_key(obs), ended), len(self._numbers))
+        if number == len(self.observations):
+            self.observations.append(obs)
+            self._ends |= {number} if ended else set()
+        return number
+
+    def _priority(self, pair: tuple[int, int]) -> float:
+        return self._tries[pair] + 3 * self._random.random()  # a strict rotation could keep step with the env
