@@ -9,7 +9,7 @@ setup: .venv/.dev
 demo: .venv/.core
 	@$(BIN)/rewardsmith audit examples/taxi.py:shaped; test $$? -eq 1
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
@@ -19,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs: .venv/.dev
-	$(BIN)/mkdocs build --strict
+	$(BIN)/mkdocs build --strict --quiet
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """The entry point. Each command's module imports its engine only when it runs, to keep `--help` quick."""
 
+import gc
 import sys
 import traceback
 
@@ -24,6 +25,7 @@ app.command("audit-steps")(audit_steps.command)
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit with its code."""
+    gc.set_threshold(100_000)  # at the default, collecting takes a fifth of a short audit
     try:
         app(arguments, prog_name="rewardsmith")
     except RewardsmithError as error:
