@@ -93,3 +93,13 @@ def test_importing_and_help_load_nothing_heavy():
     code = "import sys, rewardsmith.cli.main; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numba", "matplotlib", "torch", "scipy", "stable_baselines3", "transformers", "dask"} & {*loaded}
+
+
+def test_an_env_file_may_parse_its_own_options(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["rewardsmith", "audit"])
+    (tmp_path / "script.py").write_text(f"import argparse\nargparse.ArgumentParser().parse_args()\n{NOISY}")
+    assert cli("audit", f"{tmp_path / 'script.py'}:env").code == 1
+
+
+def test_the_readme_shows_the_real_output():
+    assert str(rs.audit(f"{ROOT}/examples/taxi.py:shaped")) in (ROOT / "README.md").read_text(encoding="utf-8")

@@ -9,9 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.actions import MAX_LISTED_ACTIONS, list_actions
-from rewardsmith.adapters.model.bench import NotEnumerable
 from rewardsmith.adapters.model.explorer import Explorer
-from rewardsmith.adapters.model.world import Model
+from rewardsmith.adapters.model.finite import Model
+from rewardsmith.adapters.model.knowledge import NotEnumerable
 from rewardsmith.adapters.runner import Runner
 from rewardsmith.adapters.snapshots.generators import global_generators_kept
 from rewardsmith.adapters.snapshots.traits import learn_traits

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ EnvSource = gym.Env | EnvSpec | str | Callable[..., gym.Env]
 # Packages that register their ids on import, tried when an id is unknown.
 _ENV_PACKAGES = ("minigrid", "gymnasium_robotics", "highway_env", "ale_py")
 _PACKAGE_FOLDER = Path(__file__).parents[1]
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(_PACKAGE_FOLDER), "<frozen")
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,11 @@ def load_object(reference: str) -> Any:
         ) from None
 
 
+def is_users_file(filename: str) -> bool:
+    """Return whether code from this file is the user's own, rather than Python's, a library's or ours."""
+    return "-packages" not in filename and not filename.startswith(_LIBRARY_FOLDERS)
+
+
 def describe_error(error: BaseException) -> str:
     """Return an exception's type and message, and the innermost line of the user's own code that it passed."""
     frames = [
@@ -99,7 +106,7 @@ def describe_error(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith("<frozen") and _PACKAGE_FOLDER not in Path(frame.filename).parents
     ]
-    frames = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+    frames = [frame for frame in frames if is_users_file(frame.filename)] or frames
     text = f"{type(error).__name__}: {error}".rstrip(".")
     if not frames:
         return f"{text}."
@@ -127,6 +134,7 @@ def _resolve_env(reference: str) -> Any:
 
 
 def _load_module(location: str) -> ModuleType:
+    arguments, sys.argv = sys.argv, [location]  # a file that parses its own options must not be given ours
     try:
         if location.endswith(".py"):
             return _load_file(Path(location).expanduser())
@@ -137,6 +145,8 @@ def _load_module(location: str) -> ModuleType:
         raise
     except (Exception, SystemExit) as error:
         raise RewardsmithError(f"Importing {location} raised {describe_error(error)}") from error
+    finally:
+        sys.argv = arguments
 
 
 def _load_file(path: Path) -> ModuleType:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from rewardsmith.adapters.actions import action_names, list_actions
-from rewardsmith.adapters.model.bench import LongMemory, NotEnumerable
+from rewardsmith.adapters.model.knowledge import LongMemory, NotEnumerable
 from rewardsmith.adapters.snapshots.generators import global_generators_kept
 from rewardsmith.adapters.snapshots.traits import learn_traits
 from rewardsmith.adapters.sources import EnvSource

@@ -5,75 +5,22 @@ assumption fails, `Relearn` is raised with the knowledge already corrected, and 
 """
 
 import math
-import types
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.model.dice import Dice
+from rewardsmith.adapters.model.knowledge import Knowledge, NotEnumerable, Relearn
+from rewardsmith.adapters.model.unread import stand_in_for, watchable
 from rewardsmith.adapters.runner import Runner, Step
 from rewardsmith.adapters.snapshots.clocks import clocks_of
-from rewardsmith.adapters.snapshots.frozen import ABSENT
 from rewardsmith.adapters.snapshots.generators import get_state, moved
-from rewardsmith.adapters.snapshots.tracker import Slot, SlotName, Snapshot, Tracker
-from rewardsmith.adapters.snapshots.traits import Traits, wild_generators
+from rewardsmith.adapters.snapshots.tracker import Slot, Snapshot, Tracker
+from rewardsmith.adapters.snapshots.traits import wild_generators
 from rewardsmith.adapters.snapshots.watched import NUMBERS, Use, Watched, WatchedLog
 
 NEVER = 1 << 60
-
-
-class Relearn(BaseException):
-    """An assumption about the env failed, and has been corrected. Like the next, it is no fault of the env."""
-
-
-class NotEnumerable(BaseException):
-    """The env's states cannot be listed. The message says why, as a clause."""
-
-
-class LongMemory(NotEnumerable):
-    """The env remembers so much of an episode's history that its states are unlikely ever to end."""
-
-
-@dataclass
-class Knowledge:
-    """The assumptions that exploration has had to give up, beside the env's traits.
-
-    Attributes:
-        read: The changing slots whose values matter.
-        timed: Whether the step count is part of the state.
-        checks_cutoff: Whether it matters what a step pays when the time limit cuts it off.
-        starts_apart: Whether each start needs a world of its own, because the time limit hides some states.
-        patient: Whether to go on listing an env with a long memory.
-        thorough: Whether to make the costly checks that only a proof needs.
-        lists_draws: Whether the env's code accepts a stand-in for a random number.
-        samples: How many samples stand for a step whose outcomes cannot be listed.
-    """
-
-    traits: Traits
-    read: set[SlotName] = field(default_factory=set)
-    timed: bool = False
-    checks_cutoff: bool = True
-    starts_apart: bool = False
-    patient: bool = True
-    thorough: bool = False
-    lists_draws: bool = True
-    samples: int = 24
-
-
-class _Spy:
-    """Answers for an attribute that was taken out of an env, and so learns that it is read before it is set."""
-
-    def __init__(self, name: str, value: Any, use: Use) -> None:
-        self.name, self.value, self.use = name, value, use
-
-    def __get__(self, instance: Any, owner: type) -> Any:
-        self.use.escaped = True
-        if self.value is ABSENT:
-            raise AttributeError(self.name)
-        return self.value
 
 
 class Bench:
@@ -123,7 +70,7 @@ class Bench:
         used = [place for place in sorted(traits.wild) if place < len(self._wild)]
         self.dice.wild = [(place if place < 2 else 2 + (place - 2) % share, self._wild[place]) for place in used]
         unread = [slot for slot in self.tracker.unsaved if slot.id not in traits.ticks]
-        self._unread = [(slot.holder.store, slot.name, *_stand_in(slot), slot.id) for slot in unread]
+        self._unread = [(slot.holder.store, slot.name, *stand_in_for(slot), slot.id) for slot in unread]
         self._logs = [stand_in for _, _, stand_in, *_ in self._unread if type(stand_in) is WatchedLog]
 
     def release(self) -> None:
@@ -240,7 +187,7 @@ class Bench:
         while True:
             saved = (traits.changing & read) - traits.ticks.keys()
             self._tracker = Tracker(self.runner, saved, (traits.changing | traits.per_reset) - read | set(traits.ticks))
-            unwatchable = {slot.id for slot in self._tracker.unsaved if not _watchable(slot)} - read
+            unwatchable = {slot.id for slot in self._tracker.unsaved if not watchable(slot)} - read
             if not unwatchable:
                 self._layout = _Hashed(self._tracker.layout)
                 return
@@ -265,23 +212,3 @@ class _Hashed:
 
     def __eq__(self, other: Any) -> bool:
         return self._value == other._value
-
-
-def _watchable(slot: Slot) -> bool:
-    return type(slot.value) in NUMBERS or type(slot.value) is list or isinstance(slot.holder.owner, gym.Env)
-
-
-def _stand_in(slot: Slot) -> tuple[Any, Use]:
-    """Return what replaces an unread value, or `None` if the attribute is to be taken out, and its use."""
-    use, owner = Use(), slot.holder.owner
-    if type(slot.value) in NUMBERS:
-        return Watched(slot.value, None, use), use
-    if type(slot.value) is list:
-        return WatchedLog(slot.value, use), use
-    cls = type(owner)
-    if "_rewardsmith_spy" not in vars(cls):
-        names = {"__qualname__": cls.__qualname__, "__module__": cls.__module__, "_rewardsmith_spy": True}
-        owner.__class__ = types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(names))
-    value = getattr(type(owner).__base__, slot.name, ABSENT) if slot.value is ABSENT else slot.value
-    setattr(type(owner), slot.name, _Spy(slot.name, value, use))
-    return None, use

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from rewardsmith.adapters.actions import list_actions
-from rewardsmith.adapters.model.bench import Bench, Knowledge, NotEnumerable, Relearn
+from rewardsmith.adapters.model.bench import Bench
 from rewardsmith.adapters.model.dice import Dice
+from rewardsmith.adapters.model.finite import Start
+from rewardsmith.adapters.model.knowledge import Knowledge, NotEnumerable, Relearn
 from rewardsmith.adapters.model.outcomes import END, Outcomes
 from rewardsmith.adapters.model.table import TableCheck
-from rewardsmith.adapters.model.world import Start, World
+from rewardsmith.adapters.model.world import World
 from rewardsmith.adapters.runner import Runner, env_error, wrap_innermost
 from rewardsmith.adapters.snapshots.generators import get_state, moved
 from rewardsmith.adapters.snapshots.traits import Traits, wild_generators

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardsmith.adapters.model.bench import NEVER, Bench, NotEnumerable, Relearn
+from rewardsmith.adapters.model.bench import NEVER, Bench
+from rewardsmith.adapters.model.knowledge import NotEnumerable, Relearn
 from rewardsmith.adapters.model.table import find_table_check
 from rewardsmith.adapters.snapshots.tracker import Snapshot
 from rewardsmith.adapters.snapshots.watched import plain

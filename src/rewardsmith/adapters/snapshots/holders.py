@@ -3,20 +3,18 @@
 import dis
 import functools
 import sys
-import sysconfig
 import types
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rewardsmith.adapters.snapshots.frozen import ABSENT, is_plain, slot_names
+from rewardsmith.adapters.sources import is_users_file
 
 # Bookkeeping and render handles of Gymnasium, which no step reads.
 _IGNORED = frozenset({"_np_random_seed", "_cached_spec", "_saved_kwargs", "mujoco_renderer", "metadata"})
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]), "<frozen")
 
 # A MuJoCo env may read these before it steps. They lag the integrated state, so `mj_forward` would not restore them.
 _MUJOCO_DERIVED = ("xpos", "xquat", "xipos", "site_xpos", "geom_xpos", "subtree_com")
@@ -74,11 +72,11 @@ def holders_of(value: Any) -> Iterator[Holder]:
     if isinstance(value, types.FunctionType):
         yield from _function_holders(value)
     elif isinstance(value, types.ModuleType):
-        if _is_users(getattr(value, "__file__", None) or _LIBRARY_FOLDERS[0]):
+        if is_users_file(getattr(value, "__file__", None) or "<frozen>"):
             names = [name for name in vars(value) if not name.startswith("__")]
             yield Holder("global", _attributes(value, names, setattr))
     elif isinstance(value, type):
-        if _is_users(getattr(sys.modules.get(value.__module__), "__file__", None) or ""):
+        if is_users_file(getattr(sys.modules.get(value.__module__), "__file__", None) or ""):
             names = [name for name in vars(value) if name == "__call__" or not name.startswith(("__", "_abc_"))]
             data = [name for name in names if not hasattr(vars(value)[name], "__get__") and name not in _IGNORED]
             label = f"class {value.__qualname__}"
@@ -108,7 +106,7 @@ def _object_holders(value: Any) -> Iterator[Holder]:
 
 
 def _function_holders(function: types.FunctionType) -> Iterator[Holder]:
-    label, users = function.__qualname__, _is_users(function.__code__.co_filename)
+    label, users = function.__qualname__, is_users_file(function.__code__.co_filename)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     cells.pop("__class__", None)
     if cells:
@@ -143,10 +141,6 @@ def _contents(cell: types.CellType) -> Any:
 
 def _fill(cells: dict[str, types.CellType], name: str, value: Any) -> None:
     cells[name].cell_contents = value
-
-
-def _is_users(filename: str) -> bool:
-    return "-packages" not in filename and not filename.startswith(_LIBRARY_FOLDERS)
 
 
 @functools.lru_cache(maxsize=4096)

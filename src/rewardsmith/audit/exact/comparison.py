@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rewardsmith.adapters.model.world import Model, Start
+from rewardsmith.adapters.model.finite import Model, Start
 from rewardsmith.audit.evidence import Problem
 from rewardsmith.audit.exact.planning import Plan, plan
 from rewardsmith.audit.subject import SHAPED, TASK

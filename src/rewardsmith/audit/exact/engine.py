@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from rewardsmith.adapters.model.bench import NotEnumerable
 from rewardsmith.adapters.model.explorer import Explorer
+from rewardsmith.adapters.model.knowledge import NotEnumerable
 from rewardsmith.audit.evidence import Evidence, Problem, Steps
 from rewardsmith.audit.exact.comparison import Comparison
 from rewardsmith.audit.exact.planning import Plan

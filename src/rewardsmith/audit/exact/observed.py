@@ -11,7 +11,7 @@ import numpy as np
 
 from rewardsmith.adapters.actions import list_actions
 from rewardsmith.adapters.episode import play
-from rewardsmith.adapters.model.world import Model, Start
+from rewardsmith.adapters.model.finite import Model, Start
 from rewardsmith.audit.evidence import Problem, Run
 from rewardsmith.audit.exact.comparison import Comparison
 from rewardsmith.audit.exact.engine import ModelEvidence

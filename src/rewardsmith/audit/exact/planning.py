@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardsmith.adapters.model.bench import NotEnumerable
-from rewardsmith.adapters.model.world import Model
+from rewardsmith.adapters.model.finite import Model
+from rewardsmith.adapters.model.knowledge import NotEnumerable
 from rewardsmith.audit.evidence import Problem
 from rewardsmith.tabular.solver.api import solve
 from rewardsmith.tabular.solver.undiscounted import EndlessError

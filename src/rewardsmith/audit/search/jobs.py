@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rewardsmith.adapters.model.bench import Relearn
+from rewardsmith.adapters.model.knowledge import Relearn
 from rewardsmith.audit.evidence import Problem
 from rewardsmith.audit.search.completion import Outcome, complete, endings
 from rewardsmith.audit.search.editing import refine

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rewardsmith.adapters.episode import Policy, play, replay, scripted
-from rewardsmith.adapters.model.bench import Relearn
+from rewardsmith.adapters.model.knowledge import Relearn
 from rewardsmith.adapters.runner import env_error
 from rewardsmith.adapters.snapshots.clocks import clocks_of
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
