@@ -18,8 +18,7 @@ from simpleoptions import BaseEnvironment, OptionAgent, PrimitiveOption
 from simpleoptions.implementations import BetweennessOptionGenerator, EigenoptionGenerator
 
 from rewardsmith import skills
-from rewardsmith.envs import Grid, Playroom
-from rewardsmith.envs.rooms import random_rooms
+from rewardsmith.envs import Grid, Playroom, random_rooms
 
 SUBGOALS, RADIUS, LEARNING_STEPS = 4, 8, 10_000
 STEPS_PER_STATE = 100  # of the peer's Q-learning for an option, over its initiation set

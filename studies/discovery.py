@@ -17,8 +17,7 @@ from scipy.sparse import csgraph
 
 from rewardsmith import skills
 from rewardsmith.core.intervals import bootstrap_interval
-from rewardsmith.envs import Grid
-from rewardsmith.envs.rooms import random_rooms
+from rewardsmith.envs import Grid, random_rooms
 from rewardsmith.tabular.learners import QLearning
 
 SEEDS, TUNING_SEEDS, STEP_SIZES = range(1000, 1040), range(2000, 2008), (0.1, 0.5, 1.0)

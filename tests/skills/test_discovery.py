@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 import rewardsmith as rs
 from rewardsmith import skills
-from rewardsmith.envs import Grid
-from rewardsmith.envs.rooms import random_rooms
+from rewardsmith.envs import Grid, random_rooms
 from rewardsmith.skills.betweenness import betweenness
 from rewardsmith.skills.clustering import cluster_states
 from rewardsmith.skills.spectral import smooth_vectors
@@ -160,6 +159,9 @@ def test_a_subgoal_option_takes_the_shortest_way_from_within_its_radius():
     assert sorted(skills.subgoal_options(env, [10], radius=1)[0].policy.observations) == [9, 11]
     with pytest.raises(rs.RewardsmithError, match="not among"):
         skills.subgoal_options(env, [3])
+    with pytest.raises(rs.RewardsmithError, match="in a list"):
+        skills.subgoal_options(env, 10)
+    assert skills.subgoal_options(Grid(TWO_ROOMS, observation="coordinates"), [(1, 3)])[0].name == "reach [1 3]"
 
 
 def test_a_subgoal_potential_peaks_there_and_is_safe():

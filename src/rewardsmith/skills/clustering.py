@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import coo_array, csgraph, csr_array
 
+from rewardsmith.core.errors import check_range
 from rewardsmith.skills.experience import Experience
 from rewardsmith.skills.exploration import Source, explore
 from rewardsmith.skills.options import Option, Repertoire, tabular_option
 from rewardsmith.skills.planning import SKILL_GAMMA, reach
 from rewardsmith.tabular import solve
-from rewardsmith.tabular.learners.learner import check_range
 
 _STAGES = 100  # of merging that are compared, closest together where clusters are few
 

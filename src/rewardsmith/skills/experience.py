@@ -1,6 +1,6 @@
 """What exploring an env has shown, as a model that every discovery method reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -91,10 +91,13 @@ class Experience(MDP):
 
     def states_of(self, observations: Sequence[Any]) -> list[int]:
         """Return each observation's state. A list or tuple may stand for an array."""
+        if not isinstance(observations, Iterable):
+            raise RewardsmithError(f"Expected a list of observations, but got {observations!r}. Put it in a list.")
         numbers = {observation_key(obs): state for state, obs in enumerate(self.observations)}
         sample, states = self.observations[0], []
         for obs in observations:
-            key = observation_key(np.asarray(obs, sample.dtype) if isinstance(sample, np.ndarray) else obs)
+            as_array = isinstance(sample, np.ndarray) and np.can_cast(np.asarray(obs).dtype, float)
+            key = observation_key(np.asarray(obs, sample.dtype) if as_array else obs)
             if key not in numbers:
                 raise RewardsmithError(
                     f"{obs!r} is not among the {self.n_states:,} observations met, which look like {sample!r}. "

@@ -7,13 +7,12 @@ from typing import Self
 import numpy as np
 
 from rewardsmith.adapters.sources import EnvSource
-from rewardsmith.core.errors import check_choice, check_count
+from rewardsmith.core.errors import check_choice, check_count, check_range
 from rewardsmith.skills.mind import SETTINGS, Mind
 from rewardsmith.skills.motivation import choose, is_caused, live_step
 from rewardsmith.skills.options import Option, Repertoire, tabular_option
 from rewardsmith.skills.salience import Salience, event_names
 from rewardsmith.skills.stepper import Stepper
-from rewardsmith.tabular.learners.learner import check_range
 from rewardsmith.tabular.learners.tables import NONE
 from rewardsmith.tabular.mdp import MDP
 

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from rewardsmith.core.errors import check_choice, check_count, check_gamma
+from rewardsmith.core.errors import check_choice, check_count, check_gamma, check_range
 from rewardsmith.skills.exploration import Source, explore
 from rewardsmith.skills.learning_rules import Tables, choose, learn_step, run_on_model
 from rewardsmith.skills.options import Lookup, Option, Repertoire
 from rewardsmith.skills.stepper import Stepper
-from rewardsmith.tabular.learners.learner import check_range
 from rewardsmith.tabular.learners.tables import NONE
 from rewardsmith.tabular.mdp import MDP
 

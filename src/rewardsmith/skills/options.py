@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.errors import RewardsmithError, check_range
 from rewardsmith.core.observations import observation_key
-from rewardsmith.tabular.learners.learner import check_range
 from rewardsmith.tabular.learners.tables import NONE
 
 MAX_DURATION = 1000  # steps, after which an option that has lost its way is cut short

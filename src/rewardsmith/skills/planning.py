@@ -8,12 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.errors import RewardsmithError, check_range
 from rewardsmith.skills.experience import Experience
 from rewardsmith.skills.exploration import Source, explore
 from rewardsmith.skills.options import Lookup, Option, Repertoire
 from rewardsmith.tabular import MDP, solve
-from rewardsmith.tabular.learners.learner import check_range
 from rewardsmith.tabular.learners.tables import NONE
 
 MAX_MODEL_ENTRIES = 50_000_000
