@@ -401,3 +401,25 @@ def test_the_length_of_a_log_is_a_clock():
 
     report = audit(Logged)
     assert (report.engine, report.regret) == ("exact", pytest.approx(0.99**4 - 0.99**39))
+
+
+def test_an_env_that_refuses_masked_actions():
+    class Masked(Corridor):
+        def action_masks(self):
+            return [self.cell > 0, True, self.cell == 3]
+
+        def move(self, action):
+            assert self.action_masks()[action]
+            return super().move(action)
+
+        def bonus(self, action):
+            return 0.1 * (action == WAIT)
+
+    report = audit(Masked)
+    assert_replays(report)
+    assert (report.engine, report.exploit.actions[:4]) == ("exact", [FORWARD] * 3 + [WAIT])
+
+
+def test_a_normalisers_count_is_not_a_clock():
+    report = rs.audit(lambda: gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")), bonus="-2", seconds=3, jobs=1)
+    assert report.time_limit == "bootstrap"

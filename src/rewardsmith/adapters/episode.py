@@ -50,7 +50,7 @@ def play_on(runner: Runner, trace: Trace, policy: Policy, limit: int) -> Trace:
         action = policy(trace.observations[-1])
         if action is None:
             break
-        trace.actions.append(action)
+        trace.actions.append(action := runner.permitted(action))
         try:
             obs, rewards, trace.terminated, trace.truncated = runner.step(copied(action))
         except Exception as error:

@@ -68,6 +68,10 @@ class Runner:
         obs, reward, terminated, truncated, self.info = self.env.step(action)
         return obs, (finite(reward, "reward"),), bool(terminated), bool(truncated)
 
+    def permitted(self, action: Any) -> Any:
+        """Return the action that `step` really takes when it is given this one."""
+        return action
+
     def close(self) -> None:
         for env in self.envs():
             env.close()

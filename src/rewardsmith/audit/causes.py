@@ -18,7 +18,8 @@ def faults(problem: Problem, evidence: Evidence, steps: Steps | None) -> Iterato
         carriers = f" (in {', '.join(map(repr, problem.traits.stale))})" if problem.traits.stale else ""
         text = (
             f"Stale state across resets: the reward depends on what earlier episodes left behind{carriers}. "
-            "The audit covers a newly made env's first episode. Set it afresh in reset."
+            "The audit covers a newly made env's first episode. Set it afresh in reset or, if it is a running "
+            "normaliser's, audit the env inside that."
         )
         yield Finding("stale_state", text), True
     changes = np.diff(evidence.cutoff_changes @ problem.bonus, axis=1).ravel() if len(evidence.cutoff_changes) else ()

@@ -113,7 +113,15 @@ def _looked_at(recipe: Recipe, seed: int, to_the_end: bool = False) -> tuple[Rec
             terms.update(dict.fromkeys(subject.info["reward_terms"]))
         return act(obs)
 
-    trace = play(subject, seed, look, _LOOK_STEPS if to_the_end else 20)
+    can_mask = subject.env.has_wrapper_attr("action_masks") and isinstance(
+        subject.env.action_space, gym.spaces.Discrete
+    )
+    try:
+        trace = play(subject, seed, look, _LOOK_STEPS if to_the_end or can_mask else 20)
+    except RewardsmithError:
+        if recipe.masked or not can_mask:
+            raise
+        return _looked_at(replace(recipe, masked=True), seed, to_the_end)
     look(None)
     subject.close()
     wrappers = [layer for layer in layers(bare(subject.env)) if isinstance(layer, gym.Wrapper)]

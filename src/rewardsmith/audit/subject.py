@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import gymnasium as gym
+import numpy as np
 
 from rewardsmith.adapters.runner import EnvFault, Runner, Step, bare, finite, reset_env, wrap_innermost
 from rewardsmith.adapters.shape import shape
@@ -31,6 +32,7 @@ class Recipe:
         success: The `info` keys or the test, for `"success"`.
         bonus: Spare terms that are added to the env's reward.
         terms: The names in `info["reward_terms"]`.
+        masked: Whether the env refuses the actions that its `action_masks` bars. Each then stands for a legal one.
         shared: Puts back the globals that earlier copies of the env have changed.
     """
 
@@ -40,6 +42,7 @@ class Recipe:
     success: Any = None
     bonus: Any = None
     terms: tuple[str, ...] = ()
+    masked: bool = False
     shared: SharedState = field(default_factory=SharedState)
 
     def __call__(self) -> "Subject":
@@ -111,7 +114,14 @@ class Subject(Runner):
             self._compare(obs, reset_env(self.twin, seed))
         return obs
 
+    def permitted(self, action: Any) -> Any:
+        if not self.recipe.masked:
+            return action
+        mask, first = self.env.get_wrapper_attr("action_masks")(), int(self.env.action_space.start)  # type: ignore[attr-defined]
+        return action if mask[action - first] else first + int(np.argmax(mask))
+
     def step(self, action: Any) -> Step:
+        action = self.permitted(action) if self.recipe.masked else action
         if self.twin is None:
             obs, task, terminated, truncated, info = self.env.step(action)
             shaped = self.env.shaped  # type: ignore[attr-defined]

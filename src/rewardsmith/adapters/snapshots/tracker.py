@@ -167,7 +167,7 @@ class Tracker:
 
     def _sort(self, slot: Slot, saved: set[SlotName], unsaved: set[SlotName], containers: list[Any]) -> bool:
         """File a slot under what it is, and return whether it is a constant."""
-        value = None if slot.holder.always_saved else slot.value  # a hook may not work before the first reset
+        value: Any = None if slot.holder.always_saved else slot.value  # a hook may not work before the first reset
         if slot.name == "_np_random" or isinstance(value, GENERATORS):
             self.generator_slots.append(slot)
         elif slot.id in unsaved:

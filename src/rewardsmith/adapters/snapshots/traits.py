@@ -63,6 +63,7 @@ def learn_traits(runner: Runner, seed: int) -> Traits:
         tick = min(seen, key=lambda value: len(repr(value)))  # the one without round-off
         if tick and all(math.isclose(other, tick, rel_tol=1e-6) for other in seen):
             traits.ticks[slot] = tick
+    _drop_lifelong_counters(runner, traits, traces[0])
     _check_repeatable(runner, traits, traces[0])
     longest = max(traces, key=lambda trace: len(trace.actions))
     longest = replay(runner, longest.seed, longest.actions) if traits.fresh_resets else longest
@@ -104,6 +105,14 @@ def _watch_episode(runner: Runner, traits: Traits, seed: int, policy: Policy, ti
     return trace
 
 
+def _drop_lifelong_counters(runner: Runner, traits: Traits, trace: Trace) -> None:
+    """A count that no reset clears, such as a normaliser's, is not the episode's clock."""
+    before = _start_values(runner, traits, trace.seed)
+    replay(runner, trace.seed, trace.actions[:2])
+    for slot, _ in before - _start_values(runner, traits, trace.seed):
+        traits.ticks.pop(slot, None)
+
+
 def _check_repeatable(runner: Runner, traits: Traits, first: Trace) -> None:
     """Replay the first episode, now that others have come between."""
     again = replay(runner, first.seed, first.actions)
@@ -112,7 +121,7 @@ def _check_repeatable(runner: Runner, traits: Traits, first: Trace) -> None:
     used = _start_values(runner, traits, first.seed)
     runner.fresh_resets = traits.fresh_resets = True
     if again.looks_like(first):
-        traits.stale = sorted({name for name, _ in _start_values(runner, traits, first.seed) - used})
+        traits.stale = sorted({name for (_, name), _ in _start_values(runner, traits, first.seed) - used})
     again = replay(runner, first.seed, first.actions)
     if not again.looks_like(first) or again.rewards != first.rewards:
         raise RewardsmithError(
@@ -122,10 +131,10 @@ def _check_repeatable(runner: Runner, traits: Traits, first: Trace) -> None:
         )
 
 
-def _start_values(runner: Runner, traits: Traits, seed: int) -> set[tuple[str, Any]]:
+def _start_values(runner: Runner, traits: Traits, seed: int) -> set[tuple[SlotName, Any]]:
     runner.reset(seed)
     tracker = Tracker(runner, traits.changing)
-    return {(slot.name, value) for slot, value in zip(tracker.saved, tracker.save(), strict=True)}
+    return {(slot.id, value) for slot, value in zip(tracker.saved, tracker.save(), strict=True)}
 
 
 def _shows_clock(runner: Runner, traits: Traits, trace: Trace) -> bool:
