@@ -75,7 +75,7 @@ def test_the_wrapper_passes_gymnasiums_checks_and_keeps_the_envs_own_mask():
         ([Option("far", lambda obs: 9)], "neither an action"),
         ([TO_THREE, TO_THREE], "Two options are named"),
         ([3], "subgoal_options"),
-        ([Option("odd", lambda obs: 0, termination=lambda obs: 2)], "from 0 to 1"),
+        ([Option("odd", lambda obs: 0, termination=lambda obs: 2)], "termination of .odd."),
     ],
 )
 def test_faulty_options_are_named(options, message):

@@ -34,7 +34,7 @@ def cluster_options(env: Source, value_weight: float = 0.0) -> list[Option]:
         value_weight: How strongly a difference in optimal task value keeps two states apart. Try 10.
     """
     world = explore(env)
-    labels = cluster_states(world, check_range(value_weight, "value_weight", 0, 1e12))
+    labels = cluster_states(world, check_range(value_weight, "value_weight"))
     left, entered = labels[world.origins], labels[world.next_states]
     crossings = world.observed & ~world.terminated & (left != entered)
     repertoire, options = Repertoire(world.actions, ()), []

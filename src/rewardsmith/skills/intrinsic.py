@@ -81,9 +81,9 @@ class IntrinsicAgent:
         for remedy in [remedies] if isinstance(remedies, str) else remedies:
             settings[check_choice(remedy, "A remedy", REMEDIES)] = True
         settings["gamma"] = check_range(gamma, "gamma", 0.5, 0.99999)
-        settings["alpha"] = check_range(alpha, "alpha", 1e-12, 1)
+        settings["alpha"] = check_range(alpha, "alpha", high=1, above=True)
         settings["epsilon"] = check_range(epsilon, "epsilon", 0, 1)
-        settings["tau"] = check_range(tau, "tau", 0, 1e12)
+        settings["tau"] = check_range(tau, "tau")
         settings["n_actions"] = len(self._stepper.actions)
         self._mind = Mind.blank(settings, self._stepper.random)
         self._skills: dict[str, int] = {}

@@ -59,7 +59,7 @@ class OptionLearner:
         settings = self._tables.settings
         settings["intra_option"] = check_choice(method, "method", ("intra_option", "smdp")) == "intra_option"
         settings["gamma"] = check_gamma(gamma)
-        settings["alpha"] = check_range(alpha, "alpha", 1e-12, 1)
+        settings["alpha"] = check_range(alpha, "alpha", high=1, above=True)
         settings["epsilon"] = check_range(epsilon, "epsilon", 0, 1)
         settings["option_rate"] = check_range(option_rate, "option_rate", 0, 1)
         self._state = self._action = NONE
