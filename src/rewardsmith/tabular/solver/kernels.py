@@ -6,9 +6,11 @@ Indices are unsigned, which spares Numba's test for negative ones. Callers alloc
 import numba
 import numpy as np
 
+from rewardsmith.tabular.compiling import compiler
+
 Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # offsets, successors and probabilities
 
-kernel = numba.njit(cache=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True)
+kernel = compiler(error_model="numpy", nogil=True, no_cfunc_wrapper=True)
 
 
 @numba.njit(inline="always")
