@@ -16,7 +16,7 @@ def pickup(obs, action, next_obs):
     return 3.0 * (action == 4)
 
 
-def seconds(jobs, steps=100_000):
+def seconds(jobs, steps=300_000):
     start = time.perf_counter()
     result = rs.compare(
         {"sparse": [], "pickup": [pickup]}, task=lambda: gym.make("Taxi-v4"), steps=steps, seeds=4, jobs=jobs

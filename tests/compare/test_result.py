@@ -45,7 +45,7 @@ def test_probability_of_improvement_counts_every_pair(scores, baseline):
 
 def test_runs_that_never_reach_the_threshold_still_count():
     result = comparison()
-    assert result.threshold == 1
+    assert result.threshold == 0.95
     assert result.steps_to_threshold("plain").tolist() == [100, math.inf, math.inf]
     assert result.steps_to_threshold("plain", threshold=0).tolist() == [0, 0, 0]
     slow, quick = result.summaries["plain"], result.summaries[HOSTILE]
@@ -56,7 +56,7 @@ def test_runs_that_never_reach_the_threshold_still_count():
 
 
 def test_the_default_threshold_is_never_one_that_needs_no_learning():
-    assert default_threshold({"plain": comparison().runs["plain"]}) == 1
+    assert default_threshold({"plain": comparison().runs["plain"]}) == 0.95
 
 
 def test_a_curve_uses_each_runs_latest_score():

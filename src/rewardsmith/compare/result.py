@@ -185,14 +185,19 @@ class Comparison(Viewable):
 
 
 def default_threshold(runs: Mapping[str, tuple[Run, ...]]) -> float:
-    """Return the score that three quarters of the best variant's runs end at or above.
+    """Return the score 95% of the way from an untrained policy's to a learned one's. The margin absorbs noise.
 
-    If an untrained policy typically scores that much, return the best final score of any run instead.
+    Learned is what three quarters of the best variant's runs end at or above or, if that is no gain, the best run.
     """
     finals = [[run.scores[-1] for run in own] for own in runs.values() if own]
-    usual = max(float(np.quantile(scores, 0.25, method="lower")) for scores in finals)
-    untrained = [run.scores[0] for own in runs.values() for run in own if run.steps[0] == 0]
-    return max(map(max, finals)) if untrained and usual <= np.median(untrained) else usual
+    learned = max(float(np.quantile(scores, 0.25, method="lower")) for scores in finals)
+    first_scores = [run.scores[0] for own in runs.values() for run in own if run.steps[0] == 0]
+    if not first_scores:
+        return learned
+    untrained = float(np.median(first_scores))
+    if learned <= untrained:
+        learned = max(map(max, finals))
+    return untrained + 0.95 * (learned - untrained)
 
 
 def _finite_or_none(fields: list[tuple[str, Any]]) -> dict[str, Any]:
