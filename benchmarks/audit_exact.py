@@ -82,5 +82,5 @@ if __name__ == "__main__":
     for name in ("Taxi-v4", "FrozenLake8x8-v1", "CliffWalking-v1"):
         rates = [transitions_a_second(name, for_a_proof) for for_a_proof in (False, True)]
         print(f"{name}: {rates[0]:,.0f} transitions/s; {rates[1]:,.0f} with each also run as a truncated step")
-    report, seconds, megabytes = audited(f"{__file__}:Field", "--bonus", "0.1 * (action == 0)", "--seconds", "200")
+    report, seconds, megabytes = audited(f"{__file__}:Field", "--bonus", "0.1 * (action == 0)")
     print(f"A million states: {report['verdict']} in {seconds:.0f} s and {megabytes:.0f} MB. {report['coverage']}")

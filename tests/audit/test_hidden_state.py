@@ -423,3 +423,18 @@ def test_an_env_that_refuses_masked_actions():
 def test_a_normalisers_count_is_not_a_clock():
     report = rs.audit(lambda: gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")), bonus="-2", seconds=3, jobs=1)
     assert report.time_limit == "bootstrap"
+
+
+def test_every_start_counts_in_a_large_env():
+    class Long(Corridor):
+        length = 9000
+
+        def begin(self):
+            self.cell = int(self.np_random.integers(self.length - 1))
+
+        def bonus(self, action):
+            return 1.0
+
+    report = audit(Long, gamma=0.999)
+    assert "all 8,999 starts" in report.coverage
+    assert report.regret == pytest.approx(np.mean(0.999 ** np.arange(8999)))

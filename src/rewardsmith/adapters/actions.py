@@ -50,6 +50,21 @@ def list_actions(space: gym.Space) -> list[Any] | None:
     return [np.array(row, space.dtype).reshape(low.shape) for row in itertools.product(*ranges)]
 
 
+def count_values(space: gym.Space) -> float:
+    """Return how many values a space has, which may be infinitely many."""
+    if isinstance(space, gym.spaces.Tuple | gym.spaces.Dict):
+        return math.prod(map(count_values, space.values() if isinstance(space, gym.spaces.Dict) else space))
+    if isinstance(space, gym.spaces.Discrete):
+        return float(space.n)
+    if isinstance(space, gym.spaces.MultiDiscrete):
+        return math.prod(map(float, space.nvec.flat))
+    if isinstance(space, gym.spaces.MultiBinary):
+        return math.prod([2.0] * math.prod(space.shape))
+    if isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.integer):
+        return math.prod((space.high.astype(float) - space.low + 1).ravel().tolist())
+    return math.inf
+
+
 def action_names(env: gym.Env) -> dict[int, str]:
     """Return the name of each Discrete action, where the env has names."""
     space = env.action_space

@@ -24,7 +24,7 @@ def command(
     env_arg: options.EnvArguments = None,
     task_arg: options.TaskArguments = None,
     seed: options.Seed = 0,
-    seconds: Annotated[float, typer.Option(help="About how long to try.")] = 50.0,
+    seconds: Annotated[float | None, typer.Option(help="About how long to try: usually 50.")] = None,
     max_states: Annotated[int, typer.Option(help="How many states to list before searching instead.")] = 2_000_000,
     jobs: Annotated[int, typer.Option(help="How many processes a search uses.")] = 2,
     as_json: options.Json = False,
@@ -37,7 +37,8 @@ def command(
 
     Exits 0 if it is safe or unrefuted, 1 if it is unsafe, and 2 for a mistake in the call or an error in the env.
     """
-    from rewardsmith.audit.api import AuditInterrupted, audit
+    from rewardsmith.audit.api import audit
+    from rewardsmith.audit.procedure import AuditInterrupted
     from rewardsmith.report.audit_text import audit_view, repair_view
     from rewardsmith.report.terminal import console, progress_bar
 

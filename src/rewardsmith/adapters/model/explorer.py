@@ -1,6 +1,6 @@
 """Finds an env's starts and explores from each, starting again whenever an assumption fails."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from rewardsmith.core.budget import Budget
 
 _FIRST_SEEDS = 48
 _MAX_SEEDS = 4000
-_MAX_LISTED_STARTS = 4096
+_MAX_LISTED_STARTS = 32_768
 _MAX_RESET_CHECKS = 32
 _SAMPLING_STEPS = 60_000
 _MAX_SAMPLES = 1000
@@ -51,16 +51,12 @@ class Explorer:
         self._work: Iterator[None] | None = None
 
     def explore(self, effort: float) -> None:
-        """Take up more starts until `effort` steps have been spent in all."""
+        """Take up more starts. Once `effort` steps have been spent in all, stop at the first that needs more."""
+        self._effort = effort
         while True:
             try:
                 self._work = self._work or self._all_starts()
-                for _ in self._work:
-                    assert self.bench
-                    if self.bench.steps >= effort or self._budget.spent("Listing starts"):
-                        break
-                else:
-                    self.finished = True
+                self.finished = next(self._work, True) is True
                 self._verify()
                 return
             except Relearn:
@@ -96,7 +92,7 @@ class Explorer:
             self.bench.runner.close()
 
     def _all_starts(self) -> Iterator[None]:
-        """Explore start after start, pausing after each."""
+        """Explore start after start, pausing when the effort or the time is spent."""
         self.close()
         runner = self._make_runner()
         self.has_table = hasattr(runner.env.unwrapped, "P")
@@ -119,11 +115,11 @@ class Explorer:
         """Try seeds in turn, until a long run of them has brought no new start."""
         idle = 0
         while len(self.seeds) < most and idle < self._patience():
-            start = self._visit(self.seeds.stop)
+            obs, state = yield from self._next_start(self.seeds.stop)
+            start = self._explore_from(state, obs, self.seeds.stop)
             idle = idle + 1 if start.weight else 0
             start.weight += 1
             self.seeds = range(self._seed, self.seeds.stop + 1)
-            yield
 
     def _listed_starts(self) -> Iterator[None]:
         """Run `reset` down every branch of its random draws, which gives each start's exact probability."""
@@ -133,7 +129,7 @@ class Explorer:
             wild = wild_generators(self.bench.tracker)
             luck = list(map(get_state, wild))
             try:
-                obs, state = self._begin(dice)
+                obs, state = yield from self._next_start(dice)
             except ValueError:  # the env rejected a stand-in
                 return
             probability, more = dice.advance()
@@ -143,7 +139,6 @@ class Explorer:
             weights[id(start)] = weights.get(id(start), 0.0) + probability
             if not more:
                 break
-            yield
         starts = [start for world in self.worlds.values() for start in world.starts.values()]
         if not more and all(id(start) in weights for start in starts) and np.isclose(sum(weights.values()), 1):
             self.all_starts = True
@@ -163,9 +158,16 @@ class Explorer:
             raise env_error(error, None if isinstance(luck, Dice) else luck, []) from error
         return obs, self.state_now(0)
 
-    def _visit(self, seed: int) -> Start:
-        obs, state = self._begin(seed)
-        return self._explore_from(state, obs, seed)
+    def _next_start(self, luck: int | Dice) -> Generator[None, None, tuple[Any, Any]]:
+        """Reset. A start among the states that are already known costs nothing, so it never waits for effort."""
+        assert self.bench
+        while True:
+            obs, state = self._begin(luck)
+            known = self.bench.layout in self.worlds and state in self.worlds[self.bench.layout].numbers
+            spent = (not known and self.bench.steps >= self._effort) or self._budget.spent("Listing starts")
+            if not (spent and self.worlds):
+                return obs, state
+            yield
 
     def _explore_from(self, state: Any, obs: Any, seed: int | None) -> Start:
         assert self.bench

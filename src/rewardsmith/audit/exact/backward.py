@@ -2,11 +2,12 @@
 
 import math
 
-import numba
 import numpy as np
 
+from rewardsmith.tabular.compiling import compiler
 
-@numba.njit(cache=True)
+
+@compiler()
 def induct(
     offsets: np.ndarray,
     next_states: np.ndarray,
@@ -61,7 +62,7 @@ def induct(
     return values
 
 
-@numba.njit(cache=True)
+@compiler()
 def _swap(first: np.ndarray, row: int, second: np.ndarray, other_row: int) -> None:
     for column in range(2):
         first[row, column], second[other_row, column] = second[other_row, column], first[row, column]

@@ -12,6 +12,7 @@ from rewardsmith.audit.exact.real_runs import RealRuns
 from rewardsmith.audit.subject import SHAPED, TASK
 from rewardsmith.core.intervals import mean_interval
 
+_SHORTEST, _CANDIDATES = 8, 20
 _MAX_SEEDS_SCANNED = 20_000
 _FRESH_SEEDS = 1_000_000  # added to the audit's seed, to stay clear of those that built the model
 _TRIALS = (100, 400, 1600, 6400, 25_600)
@@ -23,9 +24,9 @@ Pair = tuple[Run, Run]
 def confirm(runs: RealRuns, comparisons: list[Comparison], regret: float | None) -> Witness | None:
     """Return two real episodes that show regret, if the real env bears it out. A sampled model gives no `regret`."""
     problem = comparisons[0].problem
-    pairs = (pair for seed in islice(_seeds_with_regret(runs, comparisons), 50) if (pair := _pair(runs, seed)))
+    pairs = (pair for seed in islice(_seeds_with_regret(runs, comparisons), _CANDIDATES) if (pair := _pair(runs, seed)))
     if regret is not None and all(comparison.model.mdp.deterministic for comparison in comparisons):
-        pair = next((pair for pair in islice(pairs, 8) if _seen_loss(pair, problem) > 0), None)
+        pair = next((pair for pair in pairs if _seen_loss(pair, problem) > 0), None)
         return Witness(*pair, regret, _gains(pair, problem)) if pair and not runs.mismatch else None
     covered = [seed for comparison in comparisons for seed in comparison.seeds.values()]
 
@@ -36,25 +37,28 @@ def confirm(runs: RealRuns, comparisons: list[Comparison], regret: float | None)
         assert pair
         return pair, bool(own)
 
-    witness = by_trials(trial, problem, regret, list(pairs))
+    witness = by_trials(trial, problem, regret, list(islice(pairs, _SHORTEST)))
     return None if runs.mismatch else witness
 
 
 def _seeds_with_regret(runs: RealRuns, comparisons: list[Comparison]) -> Iterator[int]:
-    """Yield seeds whose starts have regret, those with the shortest exploit first."""
+    """Yield seeds whose starts have regret: a few with the shortest exploit, and then any with much regret."""
+    regrets = [dict(zip(item.starts.tolist(), item.regrets * item.certain, strict=True)) for item in comparisons]
     known = [
         (_steps_to_repeat(comparison, state), seed)
-        for comparison in comparisons
-        for state in comparison.starts[comparison.certain][:1000]
-        if (seed := comparison.seeds.get(state)) is not None
+        for comparison, regret in zip(comparisons, regrets, strict=True)
+        for state, seed in islice(comparison.seeds.items(), 200)
+        if regret[state]
     ]
-    yield from (seed for _, seed in sorted(known))
-    problem = comparisons[0].problem
-    for seed in range(runs.explorer.seeds.stop, runs.explorer.seeds.stop + _MAX_SEEDS_SCANNED * (not known)):
-        if problem.budget.spent("Looking for a seed that shows the exploit"):
+    yield from (seed for _, seed in sorted(known)[:_SHORTEST])
+    much = 0.95 * max(max(regret.values()) for regret in regrets)
+    budget, first = comparisons[0].problem.budget.leaving(0.1), runs.explorer.seeds.start
+    for tried in range(_MAX_SEEDS_SCANNED):
+        if budget.spent("Looking for a seed that shows the exploit"):
             return
-        if (start := runs.start_of(seed)) and start[1] in start[0].starts[start[0].certain]:
-            yield seed
+        start = runs.start_of(first + tried)
+        if start and regrets[comparisons.index(start[0])][start[1]] > much * (1 - tried / _MAX_SEEDS_SCANNED) ** 4:
+            yield first + tried
 
 
 def _steps_to_repeat(comparison: Comparison, state: int) -> int:

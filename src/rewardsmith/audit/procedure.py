@@ -1,0 +1,135 @@
+"""The course of an audit: name the task, probe the env, try each engine in turn, and report."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rewardsmith.adapters.actions import action_names, count_values, list_actions
+from rewardsmith.adapters.model.knowledge import LongMemory, NotEnumerable
+from rewardsmith.adapters.snapshots.generators import global_generators_kept
+from rewardsmith.adapters.snapshots.traits import learn_traits
+from rewardsmith.audit.evidence import Evidence, Followup, Problem
+from rewardsmith.audit.exact.engine import ModelEvidence, run_exact
+from rewardsmith.audit.exact.observed import run_observed
+from rewardsmith.audit.naming import NamedTask, name_task
+from rewardsmith.audit.records import Report
+from rewardsmith.audit.search.engine import run_search
+from rewardsmith.audit.search.pooled import SearchEvidence
+from rewardsmith.audit.subject import TASK
+from rewardsmith.audit.verdict import make_report
+from rewardsmith.audit.watchdog import no_hangs
+from rewardsmith.core.budget import Budget
+from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.core.term import Term
+
+_SECONDS_TO_LIST = 300.0
+_MANY_OBSERVATIONS = 100_000
+_GUESSING_STATES = 20_000
+
+
+class AuditInterrupted(KeyboardInterrupt):
+    """Ctrl-C during an audit. `report` holds what was known by then."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(f"The audit was interrupted. {report.verdict.capitalize()} so far. {report.coverage}")
+        self.report = report
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of an audit, once checked. With `may_extend`, the user left the time to us."""
+
+    gamma: float
+    time_limit: str
+    seed: int
+    beta: float | None
+    honest: Any
+    budget: Budget
+    may_extend: bool
+    jobs: int
+
+
+def run_audit(name: Callable[[], NamedTask], settings: Settings, call: Mapping[str, Any]) -> Report:
+    with global_generators_kept(), no_hangs(settings.budget):
+        named = name()
+        subject = named.recipe()
+        traits = learn_traits(subject, settings.seed)
+        finite, names = list_actions(subject.env.action_space) is not None, action_names(subject.env)
+        subject.close()
+        bootstraps = settings.time_limit == "bootstrap" and settings.gamma < 1 and not traits.clock_shown
+        budget = _budget(settings, named, count_values(subject.env.observation_space) if finite else math.inf)
+        problem = Problem(named.recipe, traits, settings.gamma, bootstraps, settings.beta, settings.seed, budget)
+        labels = {"env": named.recipe.env.name, "task": named.description, "action_names": names, "call": call}
+        found: list[Evidence] = []
+        try:
+            _gather(problem, named, settings, finite, found)
+            steps = found[-1].steps()
+            _settle_doubt(named, steps)
+            return make_report(_followup(problem, found[-1], named, settings), steps, True, **labels)
+        except KeyboardInterrupt:
+            evidence = found[-1] if found else ModelEvidence("exact")
+            evidence.cautions.append(("interrupted", "The audit was interrupted."))
+            report = make_report(_followup(problem, evidence, named, settings), None, False, **labels)
+            raise AuditInterrupted(report) from None
+        finally:
+            named.recipe.shared.put_back()
+
+
+def _budget(settings: Settings, named: NamedTask, observations: float) -> Budget:
+    if named.guessed:
+        return replace(settings.budget, max_states=_GUESSING_STATES)
+    listable = settings.may_extend and _MANY_OBSERVATIONS <= observations <= settings.budget.max_states
+    return replace(settings.budget, seconds=_SECONDS_TO_LIST) if listable else settings.budget
+
+
+def _gather(problem: Problem, named: NamedTask, settings: Settings, finite: bool, found: list[Evidence]) -> None:
+    """Run the exact engine if it can list the states, and otherwise the search."""
+    try:
+        if not finite:
+            raise NotEnumerable("its actions cannot be listed")
+        found.append(model := ModelEvidence("exact"))
+        run_exact(problem, model, patient=False)
+        return
+    except NotEnumerable as error:
+        reason = error
+    if named.guessed:
+        raise RewardsmithError(named.doubt)
+    stochastic = finite and problem.traits.draws
+    if stochastic and (observed := run_observed(replace(problem, budget=problem.budget.leaving(0.5)), str(reason))):
+        found.append(observed)
+        if observed.witness or observed.task_done:
+            return
+    found.append(search := SearchEvidence("search"))
+    run_search(
+        replace(problem, budget=problem.budget.leaving(0.4)), search, str(reason), settings.honest, settings.jobs
+    )
+    if isinstance(reason, LongMemory) and not search.witness:
+        with suppress(NotEnumerable):  # the time that is left may yet give a proof
+            run_exact(problem, model := ModelEvidence("exact"), patient=True)
+            found.append(model)
+
+
+def _settle_doubt(named: NamedTask, steps: Any) -> None:
+    if named.doubt and steps is not None:
+        seen = steps.rewards[:, TASK] if named.recipe.naming == "success" else steps.bonus
+        if not seen.any():
+            raise RewardsmithError(named.doubt)
+
+
+def _followup(problem: Problem, evidence: Evidence, named: NamedTask, settings: Settings) -> Followup:
+    def repair() -> Any:
+        from rewardsmith.audit.repair.potential import repair_bonus
+
+        return repair_bonus(problem, evidence.steps())
+
+    def audit_with(term: Term) -> Report:
+        def name() -> NamedTask:
+            repaired = name_task(named.recipe.task_env, None, None, term, None, None, settings.seed, False)
+            return replace(repaired, description=named.description)
+
+        budget = Budget(settings.budget.seconds, settings.budget.max_states)
+        return replace(run_audit(name, replace(settings, budget=budget), {}), env=f"{named.recipe.env.name}, repaired")
+
+    return Followup(problem, evidence, repair, audit_with)
