@@ -12,6 +12,7 @@ from .audit.api import audit as audit
 from .audit.records import Report as Report
 from .compare.api import compare as compare
 from .compare.deep_soft_q import DeepSoftQ as DeepSoftQ
+from .compare.result import Comparison as Comparison
 from .compare.reward_search import search_rewards as search_rewards
 from .core.errors import RewardsmithError as RewardsmithError
 from .core.term import Term as Term

@@ -56,3 +56,12 @@ def test_a_copy_of_a_simulator_keeps_what_was_set():
     copy = copy_env(env)
     assert copy.unwrapped.model is not env.unwrapped.model
     assert copy.unwrapped.model.opt.gravity[2] == -1
+
+
+def test_copying_leaves_a_notebooks_class_reading_its_own_globals():
+    notebook = {"__name__": "__main__", "gym": gym, "PAY": 1}
+    exec("class Env(gym.Env):\n    def pay(self):\n        return PAY", notebook)
+    env = notebook["Env"]()
+    copy = copy_env(env)
+    notebook["PAY"] = 2
+    assert env.pay() == copy.pay() == 2

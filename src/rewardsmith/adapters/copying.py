@@ -9,7 +9,7 @@ import cloudpickle
 import gymnasium as gym
 from gymnasium.utils import EzPickle
 
-_PLAIN = (int, float, str, bytes, tuple, list, dict, type, types.FunctionType, types.NoneType, gym.Env)
+_PLAIN = (int, float, str, bytes, tuple, list, dict, types.FunctionType, types.NoneType, gym.Env)
 
 
 def copy_env(env: gym.Env) -> gym.Env:
@@ -28,8 +28,14 @@ class _Pickler(cloudpickle.Pickler):
 
     def persistent_id(self, value: Any) -> int | None:
         written_in_python = type(value).__new__ is object.__new__ and hasattr(value, "__dict__")
+        # Given a class from a script or notebook, cloudpickle would tie the original's methods to copies of its globals.
+        if isinstance(value, type | types.ModuleType):
+            return self._share(value)
         if isinstance(value, _PLAIN) or (written_in_python and not isinstance(value, io.IOBase)) or _pickles(value):
             return None
+        return self._share(value)
+
+    def _share(self, value: Any) -> int:
         self.shared.append(value)
         return len(self.shared) - 1
 

@@ -38,7 +38,7 @@ class EnvFactory:
     def __call__(self) -> gym.Env:
         source = self.source
         try:
-            env = self._make(_resolve_env(source) if isinstance(source, str) else source)
+            env = self._make(resolve_env(source) if isinstance(source, str) else source)
         except RewardsmithError:
             raise
         except Exception as error:
@@ -114,7 +114,8 @@ def describe_error(error: BaseException) -> str:
     return f"{text}, at {frame.filename}, line {frame.lineno}, in {frame.name}: `{frame.line}`."
 
 
-def _resolve_env(reference: str) -> Any:
+def resolve_env(reference: str) -> Any:
+    """Return the spec, factory or instance that a text names."""
     location, _, name = reference.rpartition(":")
     if reference.endswith(".py"):
         raise RewardsmithError(f"Say which env in {reference} to use: {reference}:name, for a function or class.")

@@ -11,10 +11,8 @@ import numpy as np
 from rewardsmith.adapters.actions import list_actions
 from rewardsmith.adapters.runner import finite
 from rewardsmith.adapters.sources import EnvSource, env_factory
-from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, require_extra
-from rewardsmith.tabular.checks import check_positive
+from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, check_range, require_extra
 from rewardsmith.tabular.composition import apply_f
-from rewardsmith.tabular.learners.learner import check_range
 from rewardsmith.terms.potential import Potential
 
 require_extra("torch", "torch", "DeepSoftQ")
@@ -75,7 +73,7 @@ class DeepSoftQ:
                 f"{self._env.action_space}. Use FlattenObservation or DiscretizeAction from gymnasium.wrappers."
             )
         self._actions, self._shape, self.steps = actions, space.shape, 0
-        self.gamma, self.beta = check_gamma(gamma), check_positive(beta, "beta")
+        self.gamma, self.beta = check_gamma(gamma), check_range(beta, "beta", above=True)
         self._epsilon = check_range(epsilon, "epsilon", 0, 1)
         self._batch_size, self._capacity = (
             check_count(batch_size, "batch_size"),
@@ -88,7 +86,7 @@ class DeepSoftQ:
         self.network = _perceptron(math.prod(self._shape), len(actions), seed) if network is None else _copy(network)
         self._target = _copy(self.network)
         self._optimiser = torch.optim.Adam(
-            self.network.parameters(), check_positive(learning_rate, "learning_rate"), fused=True
+            self.network.parameters(), check_range(learning_rate, "learning_rate", above=True), fused=True
         )
         self._memory: list[np.ndarray] = []
         self._here = self._seen(self._env.reset(seed=seed)[0])

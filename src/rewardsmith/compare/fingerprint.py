@@ -12,6 +12,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from joblib.hashing import NumpyHasher
 
+from rewardsmith.adapters.runner import layers
 from rewardsmith.adapters.sources import EnvFactory
 from rewardsmith.compare.parcels import is_users_module, loaded
 from rewardsmith.tabular.mdp import MDP
@@ -31,10 +32,7 @@ def fingerprint(value: Any) -> str:
 
 def behaviour(env: gym.Env) -> tuple[str, str]:
     """Return digests of an env's classes, and of a short seeded walk, which notices edits to files that it reads."""
-    layers, seen = [env], []
-    while isinstance(layers[-1], gym.Wrapper):
-        layers.append(layers[-1].env)
-    classes = fingerprint([type(layer) for layer in layers])
+    classes, seen = fingerprint([type(layer) for layer in layers(env)]), []
     env.action_space.seed(_PROBE_SEED)
     with suppress(Exception):  # the runs will report an env that fails
         seen.append(fingerprint(env.reset(seed=_PROBE_SEED)[0]))

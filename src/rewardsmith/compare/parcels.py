@@ -4,11 +4,9 @@ import io
 import marshal
 import pickle
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -18,9 +16,7 @@ import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rewardsmith.adapters.sources import EnvFactory, _resolve_env
-
-_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
+from rewardsmith.adapters.sources import EnvFactory, is_users_file, resolve_env
 
 
 class Parcel:
@@ -63,7 +59,7 @@ def registered_specs(ids: Iterable[str]) -> dict[str, EnvSpec]:
 def loaded(source: EnvSpec | EnvFactory) -> EnvSpec | EnvFactory:
     """Return a spec or factory that holds what it names. In a worker, `__main__:Maze` or `maze.py:make` is no guide."""
     if isinstance(source, EnvFactory):
-        return replace(source, source=_resolve_env(source.source)) if isinstance(source.source, str) else source
+        return replace(source, source=resolve_env(source.source)) if isinstance(source.source, str) else source
     entry = source.entry_point
     return replace(source, entry_point=load_env_creator(entry)) if isinstance(entry, str) else source
 
@@ -72,7 +68,8 @@ def is_users_module(module: ModuleType | None) -> bool:
     """Return whether a module is the user's own, rather than an installed library."""
     if module is None or module.__name__ == "__main__":
         return True
-    return _is_users_file(file) if isinstance(file := vars(module).get("__file__"), str) else False
+    file = vars(module).get("__file__")
+    return isinstance(file, str) and file.endswith(".py") and Path(file).is_absolute() and is_users_file(file)
 
 
 def loose_modules() -> list[ModuleType]:
@@ -83,12 +80,6 @@ def loose_modules() -> list[ModuleType]:
         if isinstance(module, ModuleType) and is_users_module(module) and module.__name__ == name
         if not hasattr(module, "__path__") and not ("." in name and PathFinder.find_spec(name.partition(".")[0]))
     ]
-
-
-@cache
-def _is_users_file(file: str) -> bool:
-    installed = "-packages" in file or any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
-    return file.endswith(".py") and Path(file).is_absolute() and not installed
 
 
 def _dumps(content: Any, by_value: Iterable[ModuleType]) -> bytes:

@@ -1,7 +1,5 @@
 """Checks on users' tables. Each error names the first offending state."""
 
-import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -73,10 +71,3 @@ def check_indices(value: ArrayLike, name: str, length: int, limit: int, unit: st
         first = outside.argmax()
         raise RewardsmithError(f"{name} is {indices[first]} at {unit} {first}. It must be from 0 to {limit - 1}.")
     return indices
-
-
-def check_positive(value: object, name: str) -> float:
-    """Return `value` as a float, if it is finite and above zero."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise RewardsmithError(f"{name} must be a finite number above 0, but it is {value!r}.")
-    return float(value)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rewardsmith.core.errors import RewardsmithError
-from rewardsmith.tabular.checks import as_numbers, check_distributions, check_positive, check_table, place
+from rewardsmith.core.errors import RewardsmithError, check_range
+from rewardsmith.tabular.checks import as_numbers, check_distributions, check_table, place
 from rewardsmith.tabular.corrections import Transfer, action_values, transfer
 from rewardsmith.tabular.mdp import MDP
 from rewardsmith.tabular.soft import choose
@@ -81,7 +81,7 @@ def soft_or(
     Raises:
         RewardsmithError: Unless the dynamics are deterministic, and the rewards differ only on ending an episode.
     """
-    count, beta = len(goal_tasks(mdp, rewards)), check_positive(beta, "beta")
+    count, beta = len(goal_tasks(mdp, rewards)), check_range(beta, "beta", above=True)
     shares = None if weights is None else check_distributions(weights, "weights", (count,))
 
     def soft_maximum(*tables: np.ndarray) -> np.ndarray:

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rewardsmith.core.errors import RewardsmithError
-from rewardsmith.tabular.checks import as_numbers, check_distributions, check_positive, check_table
+from rewardsmith.core.errors import RewardsmithError, check_range
+from rewardsmith.tabular.checks import as_numbers, check_distributions, check_table
 from rewardsmith.tabular.solver.kernels import maximise
 from rewardsmith.tabular.solver.soft_kernels import soften
 
 
 def check_beta(beta: float | None) -> float | None:
     """Return the inverse temperature as a float, or None for the hard maximum, which infinity also means."""
-    return None if beta is None or np.array_equal(beta, np.inf) else check_positive(beta, "beta")
+    return None if beta is None or np.array_equal(beta, np.inf) else check_range(beta, "beta", above=True)
 
 
 def check_prior(prior: ArrayLike | None, shape: tuple[int, int], allowed: ArrayLike | None = None) -> np.ndarray | None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rewardsmith.core.errors import RewardsmithError, check_gamma
-from rewardsmith.tabular.checks import check_distributions, check_indices, check_positive, place
+from rewardsmith.core.errors import RewardsmithError, check_gamma, check_range
+from rewardsmith.tabular.checks import check_distributions, check_indices, place
 from rewardsmith.tabular.mdp import MDP
 from rewardsmith.tabular.soft import check_beta, check_prior, supported
 from rewardsmith.tabular.solver.layout import Layout, magnitude
@@ -61,7 +61,7 @@ def solve(
     gamma, beta = check_gamma(gamma), check_beta(beta)
     weights = check_prior(prior, check_model(mdp).shape, allowed)
     if tolerance is not None:
-        tolerance = check_positive(tolerance, "tolerance")
+        tolerance = check_range(tolerance, "tolerance", above=True)
     rewards = mdp.expected_rewards
     if (largest := magnitude(rewards)) > _LARGEST_REWARD:
         raise RewardsmithError(f"A reward of size {largest:g} could overflow the values. Scale the rewards down.")
