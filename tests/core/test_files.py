@@ -29,3 +29,15 @@ def test_pickled_arrays_are_never_loaded(tmp_path):
     np.savez(tmp_path / "saved.npz", __header__=files.to_json("test", 1, {}), held=np.array([{}], object))
     with pytest.raises(RewardsmithError, match="damaged"):
         files.load_arrays(tmp_path / "saved.npz", "test", 1)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses a pipe and file modes")
+def test_a_pipe_is_not_replaced_and_a_private_file_stays_private(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    files.write_text(tmp_path / "pipe", "through")
+    assert (os.read(reader, 99), (tmp_path / "pipe").is_fifo()) == (b"through", True)
+    os.close(reader)
+    (tmp_path / "private").touch(0o600)
+    files.write_text(tmp_path / "private", "new")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600

@@ -28,7 +28,7 @@ class _Pickler(cloudpickle.Pickler):
 
     def persistent_id(self, value: Any) -> int | None:
         written_in_python = type(value).__new__ is object.__new__ and hasattr(value, "__dict__")
-        # Given a class from a script or notebook, cloudpickle would tie the original's methods to copies of its globals.
+        # Given a class from a notebook, cloudpickle would tie the original's methods to copies of its globals.
         if isinstance(value, type | types.ModuleType):
             return self._share(value)
         if isinstance(value, _PLAIN) or (written_in_python and not isinstance(value, io.IOBase)) or _pickles(value):

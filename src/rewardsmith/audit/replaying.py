@@ -60,7 +60,7 @@ def replay_report(path: PathLike, overrides: Mapping[str, Any]) -> list[Replayed
         if document["exploit"] is None:
             raise RewardsmithError(f"{path} has no exploit to replay: its verdict is {document['verdict']!r}.")
         call = {name: overrides.get(name) or _read(name, document["call"].get(name), path) for name in _ARGUMENTS}
-        gamma, soft = float(document["gamma"]), document["beta"] is not None
+        gamma, soft, first_seed = float(document["gamma"]), document["beta"] is not None, int(document["seed"])
         episodes = {
             name: (
                 int(saved["seed"]),
@@ -72,11 +72,13 @@ def replay_report(path: PathLike, overrides: Mapping[str, Any]) -> list[Replayed
         }
     played = []
     with global_generators_kept():
-        recipe = name_task(**call, seed=document["seed"], soft=soft).recipe
+        recipe = name_task(**call, seed=first_seed, soft=soft).recipe
         for name, (seed, actions, saved_returns) in episodes.items():
             subject = recipe()
             with reading(path, REPORT_FORMAT[0]):
                 actions = [action_from_json(subject.env.action_space, action) for action in actions]
+                if not actions:
+                    raise ValueError("an episode has no actions")
             trace = replay(subject, seed, actions)
             returns = trace.returns(gamma)
             played.append(

@@ -16,9 +16,7 @@ class MissingExtraError(RewardsmithError, ImportError):
 def require_extra(module: str, extra: str, feature: str) -> None:
     """Raise an error that names the install command, unless `module` is installed."""
     if importlib.util.find_spec(module) is None:
-        raise MissingExtraError(
-            f'{feature} needs {module}, which is missing. In the rewardsmith checkout, run: pip install ".[{extra}]"'
-        )
+        raise MissingExtraError(f'{feature} needs {module}, which is missing. Run: pip install "rewardsmith[{extra}]"')
 
 
 def check_gamma(gamma: object) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -21,15 +22,22 @@ _HEADER = "__header__"
 @contextmanager
 def atomic_writer(path: PathLike) -> Iterator[IO[bytes]]:
     """Yield a binary file that replaces `path` only once it is whole."""
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    named = Path(path).expanduser()
+    target = named.resolve()
+    draft = target.parent / f".{uuid.uuid4().hex}.part"
     try:
+        if named.exists() and not named.is_file():  # a device or a pipe must be written to, never replaced
+            with named.open("wb") as file:
+                yield file
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -73,7 +81,7 @@ def load_json(path: PathLike, kind: str, version: int) -> dict[str, Any]:
         document = json.loads(Path(path).expanduser().read_bytes())  # json tells UTF-8, -16 and -32 apart
     except OSError as error:
         raise _unreadable(path, error) from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise _damaged(path, kind, error) from error
     return _checked(document, path, kind, version)
 
@@ -104,7 +112,7 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
         yield
     except RewardsmithError:
         raise
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise _damaged(path, kind, error) from error
 
 
