@@ -1,12 +1,12 @@
 """Shaping for one Gymnasium env."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 
 from rewardsmith.adapters.learners import Assumption, check_calling_learner
 from rewardsmith.adapters.reporting import UNSCORED, reset_needed, with_rewards
+from rewardsmith.adapters.runner import layers
 from rewardsmith.core.observations import copied
 from rewardsmith.core.term import Term
 from rewardsmith.core.transitions import Transitions
@@ -26,7 +26,7 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         self.shaper = Shaper(terms, env.observation_space, env.action_space)
         self._reads_obs, self._learns = self.shaper.reads_obs, self.shaper.learns
-        self._autoresets = any(isinstance(layer, gym.wrappers.Autoreset) for layer in _wrappers(env))
+        self._autoresets = any(isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env))
         self._started = self._paused = self._filler = False
         self._obs: Any = None
         self._obs_at_pause: Any = None
@@ -40,7 +40,7 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def shaping_assumptions(self) -> list[Assumption]:
         """Return what each term assumes of the learner, here and in any shaping further in."""
-        shaped = [layer for layer in _wrappers(self) if isinstance(layer, ShapedEnv)]
+        shaped = [layer for layer in layers(self) if isinstance(layer, ShapedEnv)]
         return [Assumption.of(term) for layer in shaped for term in layer.terms.values()]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -105,9 +105,3 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if learn and self._probe_step is not None:
             self.shaper.update(self._probe_step)
         self._probe_seed = self._probe_step = None
-
-
-def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
