@@ -2,13 +2,13 @@
 
 import math
 
-import numba
 import numpy as np
 
+from rewardsmith.tabular.compiling import compiler
 from rewardsmith.tabular.learners.tables import SOFT_Q, Tables
 
 # These kernels allocate nothing. Without reference counts, handing `Tables` from one to the next is free.
-kernel = numba.njit(cache=True, forceinline=True, error_model="numpy", _nrt=False)
+kernel = compiler(forceinline=True, error_model="numpy", _nrt=False)
 
 
 @kernel
