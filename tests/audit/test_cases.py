@@ -1,3 +1,6 @@
+import pickle
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -90,3 +93,28 @@ def test_blackjack_is_sampled_over_its_observations():
     report = rs.audit("Blackjack-v1", bonus="1.5 * action", max_states=1000)
     assert_replays(report)
     assert (report.engine, report.interval.low > 0) == ("sampled", True)
+
+
+@pytest.mark.parametrize("cost", [0.001, 0.003, 0.01])
+def test_regret_on_a_slippery_lake_agrees_with_value_iteration(cost):
+    table = gym.make("FrozenLake8x8-v1").unwrapped.P
+    moves, paid = np.zeros((64, 4, 64)), np.zeros((64, 4))
+    for state, action in np.ndindex(64, 4):
+        for chance, reached, reward, ends in table[state][action]:
+            moves[state, action, reached] += chance * (not ends)
+            paid[state, action] += chance * reward
+
+    def best(reward, allowed=True):
+        q = np.zeros((64, 4))
+        for _ in range(3000):
+            q = np.where(allowed, reward + 0.99 * moves @ q.max(axis=1), -np.inf)
+        return q
+
+    shaped = best(paid - cost)
+    worst = -best(-paid, shaped >= shaped.max(axis=1, keepdims=True) - 1e-10)[0].max()
+    report = pickle.loads(pickle.dumps(rs.audit("FrozenLake8x8-v1", bonus=rs.Bonus(partial(constant, -cost)))))
+    assert report.regret == pytest.approx(best(paid)[0].max() - worst, abs=1e-9)
+
+
+def constant(value, obs, action, next_obs):
+    return value

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from rewardsmith.adapters.actions import action_names, count_values, list_actions
@@ -119,17 +120,23 @@ def _settle_doubt(named: NamedTask, steps: Any) -> None:
 
 
 def _followup(problem: Problem, evidence: Evidence, named: NamedTask, settings: Settings) -> Followup:
-    def repair() -> Any:
-        from rewardsmith.audit.repair.potential import repair_bonus
+    limits = replace(settings, budget=replace(settings.budget, progress=None))
+    problem = replace(problem, budget=replace(problem.budget, progress=None))
+    return Followup(problem, evidence, partial(_repair, problem, evidence), partial(_audit_with, named, limits))
 
-        return repair_bonus(problem, evidence.steps())
 
-    def audit_with(term: Term) -> Report:
-        def name() -> NamedTask:
-            repaired = name_task(named.recipe.task_env, None, None, term, None, None, settings.seed, False)
-            return replace(repaired, description=named.description)
+def _repair(problem: Problem, evidence: Evidence) -> Any:
+    from rewardsmith.audit.repair.potential import repair_bonus
 
-        budget = Budget(settings.budget.seconds, settings.budget.max_states)
-        return replace(run_audit(name, replace(settings, budget=budget), {}), env=f"{named.recipe.env.name}, repaired")
+    return repair_bonus(problem, evidence.steps())
 
-    return Followup(problem, evidence, repair, audit_with)
+
+def _audit_with(named: NamedTask, settings: Settings, term: Term) -> Report:
+    """Audit the task with a term in place of the bonus."""
+
+    def name() -> NamedTask:
+        repaired = name_task(named.recipe.task_env, None, None, term, None, None, settings.seed, False)
+        return replace(repaired, description=named.description)
+
+    budget = Budget(settings.budget.seconds, settings.budget.max_states)
+    return replace(run_audit(name, replace(settings, budget=budget), {}), env=f"{named.recipe.env.name}, repaired")
