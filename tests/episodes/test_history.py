@@ -62,3 +62,8 @@ def test_recurrent_ppo_trains_on_it():
     options = {"n_steps": 14, "batch_size": 28, "n_epochs": 1, "policy_kwargs": {"lstm_hidden_size": 4}}
     model = RecurrentPPO("MlpLstmPolicy", env, **options).learn(28)
     assert [episode["l"] for episode in model.ep_info_buffer] == [10, 10]
+
+
+def test_a_reward_may_be_an_array_of_one():
+    env = add_history(rs.free_play(gym.wrappers.TransformReward(ledge(), lambda reward: np.array([reward])), 1))
+    assert [step[0][-2] for step in play(env, [1, 1])] == [3, 4]

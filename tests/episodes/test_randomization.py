@@ -5,7 +5,7 @@ from scipy.stats import kstest
 
 import rewardsmith as rs
 from rewardsmith.episodes import randomize
-from tests.episodes.worlds import VECTORISERS, ledge, record_vector
+from tests.episodes.worlds import VECTORISERS, Ledge, ledge, record_vector
 
 
 def test_each_kind_of_rule_draws_as_it_says_and_follows_the_seed():
@@ -59,3 +59,27 @@ def test_vector_envs_draw_for_each_env_and_episode(kind):
 def test_bad_rules_are_refused(rules, message):
     with pytest.raises(rs.RewardsmithError, match=message):
         randomize(gym.make("CartPole-v1"), rules).reset()
+
+
+def test_attributes_derived_in_the_constructor_follow():
+    env = randomize(gym.make("CartPole-v1"), masscart=(0.5, 5), length=(0.1, 1))
+    for seed in range(2):
+        drawn = env.reset(seed=seed)[1]["randomized"]
+        assert env.unwrapped.total_mass == drawn["masscart"] + 0.1
+        assert env.unwrapped.polemass_length == drawn["length"] * 0.1
+
+
+def test_derived_attributes_chain_but_yield_to_values_set_by_hand():
+    class Tank(Ledge):
+        def __init__(self, side=2.0):
+            super().__init__()
+            self.side = side
+            self.area: float = side**2
+            self.volume = self.area * self.side
+            self.weight = 10 * self.volume
+            self.price = 3 * self.side
+
+    tank = Tank()
+    tank.price = 1.0
+    randomize(tank, side=[3.0], weight=[5.0]).reset()
+    assert (tank.area, tank.volume, tank.weight, tank.price) == (9, 27, 5, 1)

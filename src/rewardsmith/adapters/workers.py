@@ -2,18 +2,33 @@
 
 import copy
 import gc
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import cloudpickle
 import gymnasium as gym
 
-from rewardsmith.adapters.shape import env_kind
 from rewardsmith.core.errors import RewardsmithError
 
 Wrap = Callable[[gym.Env], gym.Env]
 _FORWARDED = ("step", "reset", "render", "close", "get_wrapper_attr", "set_wrapper_attr", "has_wrapper_attr")
 _VISITOR = "_rewardsmith_visitor"
+
+
+def env_kind(env: Any) -> Literal["single", "vector", "sb3"]:
+    """Return which interface `env` has, without importing Stable-Baselines3."""
+    if isinstance(env, gym.Env):
+        return "single"
+    if isinstance(env, gym.vector.VectorEnv):
+        return "vector"
+    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
+    if sb3 and isinstance(env, sb3.VecEnv):
+        return "sb3"
+    raise RewardsmithError(
+        f"Expected a Gymnasium env, a Gymnasium vector env or a Stable-Baselines3 VecEnv, but got {env!r:.80}. "
+        "Build the env first, as with gym.make(id). An env for the old gym package needs the shimmy wrapper."
+    )
 
 
 def wrap_each(env: Any, wrap: Wrap) -> Any:
@@ -30,6 +45,11 @@ def wrap_each(env: Any, wrap: Wrap) -> Any:
     else:
         return wrap_each(_as_single_envs(env), wrap)
     return env
+
+
+def has_single_envs(env: Any) -> bool:
+    """Return whether a vector env is made of single envs, rather than stepping them all as one."""
+    return isinstance(getattr(env.unwrapped, "envs", None), list) or has_workers(env)
 
 
 def has_workers(env: Any) -> bool:
@@ -84,7 +104,8 @@ def _wrap_in_place(host: gym.Env, wrap: Wrap) -> None:
     """Make `host` behave as `wrap(host)`. A twin that shares its attributes plays the original."""
     twin = object.__new__(type(host))
     twin.__dict__ = host.__dict__
-    wrapped = wrap(twin)
+    if (wrapped := wrap(twin)) is twin:
+        return
 
     def forward(name: str) -> property:
         return property(lambda _: getattr(wrapped, name))

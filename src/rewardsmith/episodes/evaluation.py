@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 from scipy.stats import binomtest
 
+from rewardsmith.adapters.runner import finite
 from rewardsmith.adapters.sources import EnvSource, env_factory
 from rewardsmith.core.errors import check_count
 from rewardsmith.core.intervals import Interval, bootstrap_interval
@@ -64,7 +65,7 @@ def _episode(env: gym.Env, policy: Any, seed: int) -> tuple[bool, float]:
         else:
             action = policy(obs)
         obs, reward, terminated, truncated, info = env.step(action)
-        total += float(info.get("task_reward", reward))
+        total += finite(info.get("task_reward", reward), "reward")
         if terminated or truncated:
             return info["curriculum_success"], total
 

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.reporting import UNSCORED
+from rewardsmith.adapters.runner import finite
 from rewardsmith.adapters.shape import env_kind
 from rewardsmith.adapters.workers import call_each, has_workers, wrap_each
 from rewardsmith.core.errors import RewardsmithError
@@ -159,7 +160,7 @@ class _Judge:
         self._succeeded, self._return = False, 0.0
 
     def see(self, obs: Any, reward: SupportsFloat, info: dict[str, Any]) -> None:
-        self._return += float(info.get("task_reward", reward))
+        self._return += finite(info.get("task_reward", reward), "reward")
         if callable(self._success):
             self._succeeded |= bool(self._success(obs, info))
         for key in self._keys:

@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from rewardsmith.adapters.reporting import UNSCORED
-from rewardsmith.adapters.runner import layers
+from rewardsmith.adapters.runner import finite, layers
 from rewardsmith.adapters.shape import env_kind
 from rewardsmith.adapters.workers import wrap_each
 from rewardsmith.core.errors import RewardsmithError, check_count
@@ -85,7 +85,7 @@ class FreePlay(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._left = left = self._left - 1
         restarts = bool(terminated or truncated or (self.from_start and not left))
         info = {**info, **self._play_label, STEPS_LEFT: left, UNSCORED: True, "restarted": restarts}
-        info[WITHHELD] = float(reward)
+        info[WITHHELD] = finite(reward, "reward")
         if "task_reward" in info:
             info["task_reward"] = 0.0  # as shaping outside free play reports it
         if restarts:

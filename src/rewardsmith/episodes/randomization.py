@@ -10,13 +10,15 @@ import numpy as np
 
 from rewardsmith.adapters.workers import wrap_each
 from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.episodes.derived import derived_attributes
 from rewardsmith.episodes.layers import find_attribute, wrapper_generator
 
 
 def randomize(env: Any, attributes: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
     """Return `env` with the named attributes redrawn before each reset.
 
-    The draws follow the seed given to `reset`, and its `info["randomized"]` holds them.
+    The draws follow the seed given to `reset`, and its `info["randomized"]` holds them. Attributes that the env's
+    constructor computes from them by arithmetic, such as CartPole's `total_mass`, are computed again.
 
     Args:
         env: A Gymnasium env or vector env, or a Stable-Baselines3 `VecEnv`. A vector env changes in place.
@@ -52,15 +54,21 @@ class Randomize(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 
 def set_attributes(env: gym.Env, values: Mapping[str, Any]) -> None:
-    """Set existing attributes of an env or its wrappers, to copies that the env is free to change."""
-    for path, value in values.items():
-        owner, name = find_attribute(env, path)
+    """Set attributes of an env or its wrappers, to copies that the env is free to change. Derived ones follow."""
+    places = [find_attribute(env, path) for path in values]
+    owners = {id(owner): owner for owner, _ in places}
+    named = {(id(owner), name) for owner, name in places}
+    derived = [(owner, *formula) for owner in owners.values() for formula in derived_attributes(owner)]
+    for (owner, name), (path, value) in zip(places, values.items(), strict=True):
         try:
             setattr(owner, name, copy.deepcopy(value))
         except (AttributeError, TypeError, ValueError) as error:
             raise RewardsmithError(
                 f"Cannot set {path!r} to {value!r:.80}: {error}. Name a writable attribute, and keep its shape."
             ) from error
+    for owner, name, formula in derived:
+        if (id(owner), name) not in named:
+            setattr(owner, name, formula(owner))
 
 
 def _sampler(path: str, rule: Any, current: Any) -> Callable[[np.random.Generator], Any]:

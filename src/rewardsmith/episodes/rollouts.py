@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rewardsmith.core.errors import RewardsmithError, check_count
+from rewardsmith.tabular.compiling import compiler
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def _checked(rewards: ArrayLike, dones: ArrayLike, carry: ArrayLike) -> tuple[np
     return rewards, np.array(dones, bool, order="C"), np.full(rewards.shape[1:], carry, np.int64)
 
 
-@numba.njit(cache=True)
+@compiler()
 def _mark(
     dones: np.ndarray, playing: np.ndarray, place: np.ndarray, steps: int, same_world: bool, filler: bool
 ) -> None:
