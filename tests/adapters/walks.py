@@ -165,5 +165,5 @@ ADAPTERS = {
 WORKER_ADAPTERS = {
     "shared memory": partial(run_vector, mode=NEXT_STEP, kind=AsyncVectorEnv, copy=False),
     "pipes": partial(run_vector, mode=NEXT_STEP, kind=AsyncVectorEnv, shared_memory=False),
-    "same step": partial(run_vector, mode=SAME_STEP, kind=AsyncVectorEnv),
+    "same step, reused buffers": partial(run_vector, mode=SAME_STEP, kind=AsyncVectorEnv, reuse_buffer=True),
 }

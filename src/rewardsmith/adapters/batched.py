@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.reporting import reset_needed
+from rewardsmith.adapters.workers import has_single_envs, wrap_each
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import copied, map_leaves, stack, take
 from rewardsmith.core.transitions import Transitions
@@ -74,10 +75,13 @@ class _CopyFinalObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 def keep_final_observations(vector_env: Any) -> None:
     """Stop an env that reuses its observation array from overwriting its last one, by a reset in the same step."""
-    envs = getattr(vector_env.unwrapped, "envs", None)
-    for index, env in enumerate(envs if isinstance(envs, list) else ()):
-        if not isinstance(env, _CopyFinalObservation) and not isinstance(env.observation_space, gym.spaces.Discrete):
-            envs[index] = _CopyFinalObservation(env)  # type: ignore[index]
+    if has_single_envs(vector_env):
+        wrap_each(vector_env, _copying_final_observation)
+
+
+def _copying_final_observation(env: gym.Env) -> gym.Env:
+    safe = isinstance(env, _CopyFinalObservation) or isinstance(env.observation_space, gym.spaces.Discrete)
+    return env if safe else _CopyFinalObservation(env)
 
 
 def final_field(info: Mapping[str, Any], key: str) -> Any:

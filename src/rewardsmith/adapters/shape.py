@@ -1,13 +1,10 @@
 """`rs.shape`: one call for every kind of env."""
 
-import sys
-from typing import Any, Literal
-
-import gymnasium as gym
+from typing import Any
 
 from rewardsmith.adapters.single import ShapedEnv
 from rewardsmith.adapters.vector import ShapedVectorEnv
-from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.adapters.workers import env_kind
 
 
 def shape(env: Any, *terms: Any) -> Any:
@@ -32,18 +29,3 @@ def shape(env: Any, *terms: Any) -> Any:
     from rewardsmith.adapters.sb3.vec_env import ShapedVecEnv
 
     return ShapedVecEnv(env, terms)
-
-
-def env_kind(env: Any) -> Literal["single", "vector", "sb3"]:
-    """Return which interface `env` has, without importing Stable-Baselines3."""
-    if isinstance(env, gym.Env):
-        return "single"
-    if isinstance(env, gym.vector.VectorEnv):
-        return "vector"
-    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
-    if sb3 and isinstance(env, sb3.VecEnv):
-        return "sb3"
-    raise RewardsmithError(
-        f"Expected a Gymnasium env, a Gymnasium vector env or a Stable-Baselines3 VecEnv, but got {env!r:.80}. "
-        "Build the env first, as with gym.make(id). An env for the old gym package needs the shimmy wrapper."
-    )
