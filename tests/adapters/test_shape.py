@@ -249,3 +249,15 @@ def test_shaping_loads_no_extra_until_asked():
         "sys.exit(bool({'torch', 'numba', 'matplotlib', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_reward_may_be_an_array_of_one_number():
+    def paying(reward):
+        env = rs.shape(gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda _: reward), lambda *step: 0.5)
+        env.reset(seed=0)
+        return env.step(0)[1]
+
+    assert paying(np.array([2.0])) == 2.5
+    for reward in (np.zeros(2), None, np.nan):
+        with pytest.raises(rs.RewardsmithError, match="Make every reward a finite number"):
+            paying(reward)

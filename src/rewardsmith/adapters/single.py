@@ -10,6 +10,7 @@ from rewardsmith.adapters.runner import layers
 from rewardsmith.core.observations import copied
 from rewardsmith.core.term import Term
 from rewardsmith.core.transitions import Transitions
+from rewardsmith.tabular.checks import checked_reward
 from rewardsmith.terms.shaper import Shaper, spare_terms
 
 
@@ -53,7 +54,7 @@ class ShapedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if not self._started:
             raise reset_needed()
         obs, reward, terminated, truncated, info = self.env.step(action)
-        reward = float(reward)
+        reward = checked_reward(reward)
         if self._filler or self._paused or info.get(UNSCORED):
             bonuses = dict.fromkeys(self.terms, 0.0)
             if self._filler:

@@ -1,6 +1,5 @@
 """Scores a policy on the task, in envs that the learner never touches."""
 
-import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from rewardsmith.compare.trainers import Variant
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import stack
 from rewardsmith.tabular import learners
+from rewardsmith.tabular.checks import checked_reward
 from rewardsmith.tabular.learners.memory import observations_and_actions
 from rewardsmith.tabular.mdp import MDP
 
@@ -53,10 +53,7 @@ class Scorer(ExitStack):
         # A network is far quicker on all the episodes at once. Any other policy may keep state, so it plays one.
         together = _is_sb3_model(policy) and not hasattr(policy.policy, "lstm_actor")
         groups = [self._seeds] if together else [[seed] for seed in self._seeds]
-        total = sum(self._play(_actor(policy), seeds) for seeds in groups)
-        if not math.isfinite(total):
-            raise RewardsmithError(f"The task's return is {total}. Make every task reward a finite number.")
-        return total / scoring.episodes
+        return sum(self._play(_actor(policy), seeds) for seeds in groups) / scoring.episodes
 
     def _play(self, act: Actor, seeds: list[int]) -> float:
         """Return the summed return of one episode for each seed, played side by side."""
@@ -68,7 +65,7 @@ class Scorer(ExitStack):
             moves, envs, observations = zip(envs, act(observations), strict=True), [], []
             for env, action in moves:
                 obs, reward, terminated, truncated, _ = env.step(action)
-                total += weight * float(reward)
+                total += weight * checked_reward(reward)
                 if not (terminated or truncated):
                     envs.append(env)
                     observations.append(obs)

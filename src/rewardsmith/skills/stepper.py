@@ -11,7 +11,7 @@ from rewardsmith.adapters.mdp_env import MDPEnv
 from rewardsmith.adapters.sources import EnvSource, env_factory
 from rewardsmith.core.errors import RewardsmithError, check_count
 from rewardsmith.core.observations import leaves
-from rewardsmith.tabular.learners.drivers import checked_reward
+from rewardsmith.tabular.checks import checked_reward
 from rewardsmith.tabular.learners.memory import Memory
 from rewardsmith.tabular.mdp import MDP
 

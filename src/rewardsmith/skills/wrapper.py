@@ -9,6 +9,7 @@ import numpy as np
 from rewardsmith.adapters.experience import finite_actions
 from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma
 from rewardsmith.skills.options import MAX_DURATION, Option, Repertoire, Rule, checked_options
+from rewardsmith.tabular.checks import checked_reward
 
 
 class OptionActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -50,7 +51,7 @@ class OptionActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         for primitive in self._unroll(int(action)):
             obs, reward, terminated, truncated, info = self.env.step(primitive)
             self._rules = self._repertoire.rules(obs)
-            total += self._gamma**duration * float(reward)
+            total += self._gamma**duration * checked_reward(reward)
             duration += 1
             if terminated or truncated or duration == self._max_duration:
                 break

@@ -1,5 +1,6 @@
-"""Checks on users' tables. Each error names the first offending state."""
+"""Checks on users' tables and rewards. An error in a table names the first offending state."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,16 @@ SUM_TOLERANCE = 1e-6  # wide enough for probabilities that were stored as float3
 def place(index: Any) -> str:
     """Name a state, or a state and an action, from the leading entries of an index."""
     return ", ".join(f"{word} {number}" for word, number in zip(("state", "action"), index, strict=False))
+
+
+def checked_reward(reward: Any) -> float:
+    """Return an env's reward as a float, if it is one finite number. An array of one number counts."""
+    try:
+        if math.isfinite(number := float(reward.item() if type(reward) is np.ndarray else reward)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise RewardsmithError(f"The env paid a reward of {reward!s:.60}. Make every reward a finite number.")
 
 
 def as_numbers(value: ArrayLike, name: str) -> np.ndarray:

@@ -1,13 +1,12 @@
 """The two sources of experience: a model, run in compiled code, and a live env."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.tabular.checks import checked_reward
 from rewardsmith.tabular.learners.choices import choose_action, draw, kernel, uniform
 from rewardsmith.tabular.learners.memory import Memory, ModelMemory
 from rewardsmith.tabular.learners.rules import learn_step
@@ -152,10 +151,3 @@ class LiveDriver:
             outcome = reward, task_reward, reached, bool(terminated), bool(truncated)
             self._action = self._learn_step(memory.tables, self._state, self._action, *outcome, NONE)
             self._state = reached
-
-
-def checked_reward(reward: Any) -> float:
-    """Return a reward as a float, if it is finite."""
-    if not math.isfinite(reward := float(reward)):
-        raise RewardsmithError(f"The env paid a reward of {reward}. Make every reward a finite number.")
-    return reward

@@ -15,8 +15,8 @@ from rewardsmith.core.errors import (
     check_time_limit,
 )
 from rewardsmith.core.term import Term
+from rewardsmith.tabular.checks import checked_reward
 from rewardsmith.tabular.learners.choices import fill_greedy
-from rewardsmith.tabular.learners.drivers import checked_reward
 from rewardsmith.tabular.learners.guidance import Rows, policy_rows, value_rows
 from rewardsmith.tabular.learners.rules import learn_step
 from rewardsmith.tabular.learners.tables import MONTE_CARLO, NONE, SARSA, Tables
