@@ -5,7 +5,9 @@ import pytest
 REWARDS = "tests.compare.rewards"
 BRIEF = "--steps", "4e3", "--seeds", "2", "--evaluations", "1", "--episodes", "1"
 OWN = """
-def learner(make_env, steps, seed, fail_at=None):
+def learner(make_env, steps, seed, fail_at=None, stop_at=None):
+    if seed == stop_at:
+        raise KeyboardInterrupt
     print("training")
     assert seed != fail_at, "planted"
     return lambda obs: 1
@@ -49,3 +51,13 @@ def test_a_failed_seed_exits_2_and_the_rest_are_printed(cli, tmp_path):
 def test_mistakes_are_named(cli, arguments, message):
     outcome = cli("compare", *arguments)
     assert outcome.code == 2 and message in outcome.err and "Traceback" not in outcome.err
+
+
+def test_ctrl_c_keeps_the_finished_runs(cli, tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    envs = "a=rewardsmith/Grid-v0", "--task", "rewardsmith/Grid-v0", "--env-arg", "layout=S.G"
+    learner = "--learner", f"{tmp_path / 'own.py'}:learner", "--option", "stop_at=1"
+    outcome = cli("compare", *envs, *learner, "--json", *BRIEF)
+    record = json.loads(outcome.out)
+    assert (outcome.code, record["scores"]) == (130, {"a": [1]})
+    assert record["failures"] == [{"variant": "a", "seed": 1, "error": "Interrupted."}]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from rewardsmith.cli import options
-from rewardsmith.cli.exits import MISTAKE, prints_to_stderr
+from rewardsmith.cli.exits import INTERRUPTED, MISTAKE, prints_to_stderr
 from rewardsmith.core.errors import RewardsmithError
 
 _ENVS = "NAME=ENV for each reward, baseline first. Or one ENV, to audit it and compare sparse, flawed and repaired."
@@ -45,7 +45,7 @@ def command(
     An ENV is a registered id, file.py:name or module:name. Exits 0, or 2 for a mistake in the call or a failed run.
     """
     from rewardsmith.adapters.sources import load_object
-    from rewardsmith.compare.api import compare
+    from rewardsmith.compare.api import ComparisonInterrupted, compare
     from rewardsmith.report.compare import comparison_text
     from rewardsmith.report.terminal import console
 
@@ -60,23 +60,27 @@ def command(
             variants, task_env = _audited(envs[0], task, success, bonus, gamma, time_limit, *kwargs), None
         else:
             variants, task_env = _named(envs, task, success, bonus, *kwargs)
-        result = compare(
-            variants,
-            task=task_env,
-            learner=trained_by,
-            options=settings,
-            gamma=gamma,
-            steps=steps,  # type: ignore[arg-type]  # read as a float, so that 1e6 is one
-            seeds=seeds,
-            evaluations=evaluations,
-            episodes=episodes,
-            evaluation_steps=evaluation_steps,
-            discounted=discounted,
-            threshold=threshold,
-            jobs=jobs,
-            cluster=cluster,
-            output=output,
-        )
+        try:
+            result = compare(
+                variants,
+                task=task_env,
+                learner=trained_by,
+                options=settings,
+                gamma=gamma,
+                steps=steps,  # type: ignore[arg-type]  # read as a float, so that 1e6 is one
+                seeds=seeds,
+                evaluations=evaluations,
+                episodes=episodes,
+                evaluation_steps=evaluation_steps,
+                discounted=discounted,
+                threshold=threshold,
+                jobs=jobs,
+                cluster=cluster,
+                output=output,
+            )
+            code = MISTAKE if result.failures else 0
+        except ComparisonInterrupted as stop:
+            result, code = stop.result, INTERRUPTED
     if as_json:
         print(result.to_json())
     else:
@@ -85,7 +89,7 @@ def command(
         result.save_csv(csv)
     if html:
         result.save_html(html)
-    raise typer.Exit(MISTAKE if result.failures else 0)
+    raise typer.Exit(code)
 
 
 def _audited(

@@ -29,6 +29,16 @@ from rewardsmith.core.files import PathLike
 
 MAX_RUNS = 1_000_000
 
+Outcomes = Mapping[tuple[str, int], Run | Failure]  # by variant and seed
+
+
+class ComparisonInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a comparison. `result` holds the runs that had finished, and lists the rest as failures."""
+
+    def __init__(self, result: Comparison) -> None:
+        super().__init__("The comparison was interrupted. This error's `result` holds the finished runs.")
+        self.result = result
+
 
 def compare(
     variants: Any,
@@ -77,6 +87,7 @@ def compare(
 
     Raises:
         RewardsmithError: If the call is mistaken, an env cannot be made, or every run fails.
+        KeyboardInterrupt: On Ctrl-C. If any run had finished, its `result` is the comparison so far.
     """
     options = dict(options or {})
     if hasattr(variants, "repair"):
@@ -104,9 +115,13 @@ def compare(
     modules = loose_modules()
     parcels = {name: Parcel(plan, ids[name], modules) for name, plan in plans.items()}
     waiting = [Job(name, seed, parcels[name]) for seed in seeds for name in plans if (name, seed) not in saved]
-    runs, failures = _sort_out(saved | _run_all(waiting, jobs, cluster, stores), plans, seeds)
+    done, interrupted = _run_all(waiting, saved, jobs, cluster, stores)
+    runs, failures = _sort_out(done, plans, seeds)
     threshold = default_threshold(runs) if threshold is None else threshold
-    return Comparison(runs, failures, label, steps, episodes, horizon, scoring.discount, threshold, len(saved))
+    result = Comparison(runs, failures, label, steps, episodes, horizon, scoring.discount, threshold, len(saved))
+    if interrupted:
+        raise ComparisonInterrupted(result)
+    return result
 
 
 def _read_seeds(seeds: Any, most: int) -> list[int]:
@@ -120,22 +135,29 @@ def _read_seeds(seeds: Any, most: int) -> list[int]:
 
 
 def _run_all(
-    waiting: list[Job], jobs: int, cluster: Any, stores: Mapping[str, RunStore]
-) -> dict[tuple[str, int], Run | Failure]:
-    done: dict[tuple[str, int], Run | Failure] = {}
+    waiting: list[Job], saved: Outcomes, jobs: int, cluster: Any, stores: Mapping[str, RunStore]
+) -> tuple[Outcomes, bool]:
+    """Return the outcome of every run, and whether Ctrl-C cut the rest short."""
+    done = dict(saved)
     progress_bar = resolve_name("rewardsmith.report.terminal:progress_bar")
     with progress_bar() as show, closing(outcomes(waiting, jobs, cluster)) as results:
         show(f"0 of {len(waiting)} runs", 0)
-        for outcome in results:
-            if stores and isinstance(outcome, Run):
-                stores[outcome.variant].save(outcome)
-            done[outcome.variant, outcome.seed] = outcome
-            show(f"{len(done)} of {len(waiting)} runs", len(done) / len(waiting))
-    return done
+        try:
+            for count, outcome in enumerate(results, start=1):
+                done[outcome.variant, outcome.seed] = outcome
+                if stores and isinstance(outcome, Run):
+                    stores[outcome.variant].save(outcome)
+                show(f"{count} of {len(waiting)} runs", count / len(waiting))
+        except KeyboardInterrupt:
+            if not any(isinstance(outcome, Run) for outcome in done.values()):
+                raise
+            cut = {(job.variant, job.seed): Failure(job.variant, job.seed, "Interrupted.") for job in waiting}
+            return {**cut, **done}, True
+    return done, False
 
 
 def _sort_out(
-    done: Mapping[tuple[str, int], Run | Failure], names: Collection[str], seeds: list[int]
+    done: Outcomes, names: Collection[str], seeds: list[int]
 ) -> tuple[dict[str, tuple[Run, ...]], tuple[Failure, ...]]:
     """Return the finished runs and the failures in the order of the call, and tell the user of any failure."""
     runs = {name: tuple(run for seed in seeds if isinstance(run := done[name, seed], Run)) for name in names}
