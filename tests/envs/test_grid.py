@@ -106,8 +106,8 @@ def test_rendering_drops_a_taken_key_and_its_door():
 
 
 def test_a_map_file_may_have_a_bom_crlf_and_blank_lines(tmp_path):
-    (tmp_path / "maze.txt").write_bytes(b"\xef\xbb\xbf\r\n  S.# \r\n\r\n  ..G\r\n")
-    for source in (tmp_path / "maze.txt", str(tmp_path / "maze.txt")):
+    (tmp_path / "MAZE.TXT").write_bytes(b"\xef\xbb\xbf\r\n  S.# \r\n\r\n  ..G\r\n")
+    for source in (tmp_path / "MAZE.TXT", str(tmp_path / "MAZE.TXT")):
         assert Grid(source).layout.cells.tolist() == Grid("S.#\n..G").layout.cells.tolist()
 
 

@@ -66,7 +66,8 @@ def read_layout(source: PathLike) -> Layout:
 def _read_cells(source: PathLike) -> np.ndarray:
     if not isinstance(source, str | os.PathLike):
         raise RewardsmithError(f"A map is text, a name or a path, not a {type(source).__name__}. Join rows with \\n.")
-    text = MAPS.get(source, source) if isinstance(source, str) and not source.endswith(".txt") else read_text(source)
+    is_file = not isinstance(source, str) or source.lower().endswith(".txt")
+    text = read_text(source) if is_file else MAPS.get(str(source), str(source))
     rows = [row for line in text.splitlines() if (row := line.strip())]
     if not rows:
         raise RewardsmithError(f"The map is empty. Draw it with {_LEGEND}.")
