@@ -143,3 +143,11 @@ def test_what_cannot_be_pickled_runs_serially_and_is_named_in_parallel():
 def test_mistakes_are_named(change, message):
     with pytest.raises(rs.RewardsmithError, match=message):
         rs.compare(**{"variants": {"a": sparse}, "task": sparse, **BRIEF, **change})
+
+
+def test_the_table_says_when_nothing_was_learned():
+    def table(steps):
+        return " ".join(str(rs.compare({"a": potential()}, task=sparse, steps=steps, seeds=2, episodes=1)).split())
+
+    assert "Train for more steps" in (brief := table(3)) and "2 of 2" not in brief
+    assert "Train for more steps" not in (long := table(2000)) and "2 of 2" in long

@@ -53,3 +53,8 @@ def test_a_search_resumes_from_its_folder(tmp_path):
 def test_a_faulty_grid_is_named(grid, message):
     with pytest.raises(rs.RewardsmithError, match=message):
         rs.search_rewards(FAMILY, rightwards, grid)
+
+
+def test_a_huge_range_is_refused_without_being_listed():
+    with pytest.raises(rs.RewardsmithError, match="limit of 100,000"):
+        rs.search_rewards(["FrozenLake-v1"], lambda cost: None, {"cost": range(10**12)})

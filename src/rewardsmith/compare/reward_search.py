@@ -134,9 +134,10 @@ def _lifetime_returns(variants: Mapping[str, Any], **settings: Any) -> list[np.n
 
 def _candidates(grid: Any) -> list[Parameters]:
     if isinstance(grid, Mapping) and all(isinstance(values, Iterable) for values in grid.values()):
-        axes = [values.tolist() if isinstance(values, np.ndarray) else list(values) for values in grid.values()]
-        if (size := math.prod(map(len, axes))) > MAX_CANDIDATES:
-            raise RewardsmithError(f"The grid has {size:,} points, and the limit is {MAX_CANDIDATES:,}. Sample a list.")
+        given = (values.tolist() if isinstance(values, np.ndarray) else values for values in grid.values())
+        axes = [list(itertools.islice(values, MAX_CANDIDATES + 1)) for values in given]
+        if math.prod(map(len, axes)) > MAX_CANDIDATES:
+            raise RewardsmithError(f"The grid has more points than the limit of {MAX_CANDIDATES:,}. Sample a list.")
         grid = [dict(zip(grid, values, strict=True)) for values in itertools.product(*axes)]
     if not (isinstance(grid, Sequence) and grid and all(isinstance(point, Mapping) for point in grid)):
         raise RewardsmithError('grid must give values to try, as in {"cost": [0, 1]} or [{"cost": 0}, {"cost": 1}].')

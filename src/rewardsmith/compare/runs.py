@@ -67,7 +67,8 @@ def seeded_globals(seed: int) -> Iterator[None]:
 
 
 def _run(plan: Plan, job: Job) -> Run:
-    checkpoints = sorted({plan.steps * part // plan.evaluations for part in range(plan.evaluations)})
+    parts = min(plan.evaluations, plan.steps)
+    checkpoints = [plan.steps * part // parts for part in range(parts)]
     curve: dict[int, float] = {}
     with Scorer(plan.scoring, job.seed) as scorer:
 

@@ -37,12 +37,12 @@ def headings(result: Comparison) -> list[str]:
 
 def rows(result: Comparison) -> list[list[str]]:
     """Return a row of the table for each variant."""
-    table = []
+    table, idle = [], _learned_nothing(result)
     for name, runs in result.runs.items():
         if summary := result.summaries.get(name):
             improvement = _interval(summary.improvement, ".2f") if summary.improvement else ""
-            figures = _interval(summary.score, ".4g"), _interval(summary.steps_to_threshold, ",.0f")
-            table.append([name, *figures, f"{summary.reached} of {len(runs)}", improvement])
+            reaching = _interval(summary.steps_to_threshold, ",.0f"), f"{summary.reached} of {len(runs)}"
+            table.append([name, _interval(summary.score, ".4g"), *(("", "") if idle else reaching), improvement])
         else:
             table.append([name, "every run failed", "", "", ""])
     return table
@@ -67,9 +67,15 @@ def notes(result: Comparison) -> list[str]:
     ]
     if min(len(runs) for runs in result.runs.values() if runs) < _FEW_SEEDS:
         lines.append(f"With fewer than {_FEW_SEEDS} seeds, such intervals are too narrow.")
+    if _learned_nothing(result):
+        lines.append("No run ended above its untrained score, so the rewards are untested. Train for more steps.")
     if result.resumed:
         lines.append(f"Runs read from the output folder: {result.resumed}.")
     return lines
+
+
+def _learned_nothing(result: Comparison) -> bool:
+    return all(run.steps[0] == 0 and run.scores[-1] <= run.scores[0] for runs in result.runs.values() for run in runs)
 
 
 def _interval(interval: Interval, style: str) -> str:
