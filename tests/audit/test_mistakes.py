@@ -1,3 +1,4 @@
+import sys
 import time
 
 import gymnasium as gym
@@ -39,6 +40,11 @@ class Unseeded(Corridor):
         return np.random.default_rng().random()
 
 
+class Exits(Corridor):
+    def bonus(self, action):
+        sys.exit()
+
+
 class Hangs(Corridor):
     def bonus(self, action):
         while self.cell == 2:
@@ -50,11 +56,12 @@ class Hangs(Corridor):
     ("env", "message"),
     [
         (Raises, r"KeyError: 4, at .*test_mistakes.py, line \d+, in bonus.*reset\(seed=\d+\) and the actions \[.*2\]"),
-        (NotFinite, r"reward is (inf|nan).*the actions"),
+        (NotFinite, r"reward of (inf|nan).*the actions"),
         (Different, "different dynamics"),
         (FourValues, "old Gym interface"),
         (OldReset, "old Gym interface"),
         (Unseeded, "self.np_random"),
+        (Exits, "tried to end the process"),
         (Hangs, r"hangs.*in bonus"),
     ],
 )

@@ -16,6 +16,7 @@ from rewardsmith.adapters.runner import Runner
 from rewardsmith.adapters.snapshots.generators import global_generators_kept
 from rewardsmith.adapters.snapshots.traits import learn_traits
 from rewardsmith.adapters.sources import EnvSource, env_factory
+from rewardsmith.adapters.watchdog import supervised
 from rewardsmith.core.budget import Budget
 from rewardsmith.core.errors import RewardsmithError, check_choice, check_count
 from rewardsmith.tabular.mdp import MDP
@@ -53,7 +54,7 @@ def mdp_from_env(
     check_choice(clock, "clock", ("auto", "ignore"))
     budget = Budget(seconds, check_count(max_states, "max_states"))
     make_runner = partial(Runner, env_factory(env))
-    with global_generators_kept():
+    with global_generators_kept(), supervised(budget):
         runner = make_runner()
         space = runner.env.observation_space
         try:

@@ -1,6 +1,5 @@
 """One env, stepped repeatably, with its mistakes put into words."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from rewardsmith.adapters.snapshots.frozen import GENERATORS
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, reseed
 from rewardsmith.adapters.sources import describe_error
 from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.tabular.checks import checked_reward
 
 # What a step gives: the observation, one or more rewards, terminated and truncated.
 Step = tuple[Any, tuple[float, ...], bool, bool]
@@ -24,10 +24,6 @@ _OLD_API = (
     "values: (obs, reward, terminated, truncated, info)."
 )
 _SHOWN_ACTIONS = 60
-
-
-class EnvFault(RewardsmithError):
-    """The env broke its contract. `env_error` adds how it was led there."""
 
 
 class Runner:
@@ -66,7 +62,7 @@ class Runner:
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, self.info = self.env.step(action)
-        return obs, (finite(reward, "reward"),), bool(terminated), bool(truncated)
+        return obs, (checked_reward(reward),), bool(terminated), bool(truncated)
 
     def permitted(self, action: Any) -> Any:
         """Return the action that `step` really takes when it is given this one."""
@@ -112,19 +108,8 @@ def reset_env(env: gym.Env, seed: int | None) -> Any:
         _seed_generators(env, seed)
     result = env.reset(seed=seed)
     if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], dict):
-        raise EnvFault(f"`reset` returned {result!r:.60}. {_OLD_API}")
+        raise RewardsmithError(f"`reset` returned {result!r:.60}. {_OLD_API}")
     return result[0]
-
-
-def finite(reward: Any, name: str) -> float:
-    """Return a reward as a float, if it is a finite number."""
-    try:
-        value = float(reward.item() if type(reward) is np.ndarray else reward)
-    except (TypeError, ValueError):
-        value = math.nan
-    if not math.isfinite(value):
-        raise EnvFault(f"The {name} is {reward!r:.60}. Make it one finite number at every step.")
-    return value
 
 
 def env_error(error: Exception, seed: int | None, actions: Sequence[Any]) -> RewardsmithError:

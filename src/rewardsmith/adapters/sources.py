@@ -130,7 +130,8 @@ def resolve_env(reference: str) -> Any:
         return gym.spec(name)
     except gym.error.Error as error:
         raise RewardsmithError(
-            f"{error} Name a registered id, file.py:name, or module:id for an id that a module registers."
+            f"{error} Install the package that provides it, or name a registered id, file.py:name, "
+            "or module:id for an id that a module registers."
         ) from error
 
 

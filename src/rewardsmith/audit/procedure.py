@@ -11,6 +11,7 @@ from rewardsmith.adapters.actions import action_names, count_values, list_action
 from rewardsmith.adapters.model.knowledge import LongMemory, NotEnumerable
 from rewardsmith.adapters.snapshots.generators import global_generators_kept
 from rewardsmith.adapters.snapshots.traits import learn_traits
+from rewardsmith.adapters.watchdog import supervised
 from rewardsmith.audit.evidence import Evidence, Followup, Problem
 from rewardsmith.audit.exact.engine import ModelEvidence, run_exact
 from rewardsmith.audit.exact.observed import run_observed
@@ -20,7 +21,6 @@ from rewardsmith.audit.search.engine import run_search
 from rewardsmith.audit.search.pooled import SearchEvidence
 from rewardsmith.audit.subject import TASK
 from rewardsmith.audit.verdict import make_report
-from rewardsmith.audit.watchdog import no_hangs
 from rewardsmith.core.budget import Budget
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.term import Term
@@ -53,7 +53,7 @@ class Settings:
 
 
 def run_audit(name: Callable[[], NamedTask], settings: Settings, call: Mapping[str, Any]) -> Report:
-    with global_generators_kept(), no_hangs(settings.budget):
+    with global_generators_kept(), supervised(settings.budget):
         named = name()
         subject = named.recipe()
         traits = learn_traits(subject, settings.seed)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import gymnasium as gym
 import numpy as np
 
-from rewardsmith.adapters.runner import EnvFault, Runner, Step, bare, finite, reset_env, wrap_innermost
+from rewardsmith.adapters.runner import Runner, Step, bare, reset_env, wrap_innermost
 from rewardsmith.adapters.shape import shape
 from rewardsmith.adapters.snapshots.generators import GLOBAL_GENERATORS, get_state, set_state
 from rewardsmith.adapters.snapshots.shared import SharedState
@@ -14,6 +14,7 @@ from rewardsmith.adapters.sources import EnvFactory
 from rewardsmith.audit.task_rewards import FirstSuccess, RewardTap, TaskReward
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import copied, observation_key
+from rewardsmith.tabular.checks import checked_reward
 
 TASK, SHAPED, TERMS = 0, 1, 2  # places in a step's rewards
 _SAME_DYNAMICS = (
@@ -128,10 +129,10 @@ class Subject(Runner):
         else:
             obs, task, shaped, terminated, truncated, info = self._step_both(self.twin, action)
         self.info = info
-        rewards: tuple[float, ...] = finite(task, "task reward"), finite(shaped, "shaped reward")
+        rewards: tuple[float, ...] = checked_reward(task, "task reward"), checked_reward(shaped, "shaped reward")
         if self.recipe.terms:
             parts = info.get("reward_terms", {})
-            rewards += tuple([finite(parts.get(name, 0.0), f"term {name!r}") for name in self.recipe.terms])
+            rewards += tuple([checked_reward(parts.get(name, 0.0), f"term {name!r}") for name in self.recipe.terms])
         return obs, rewards, bool(terminated), bool(truncated)
 
     def _step_both(self, twin: gym.Env, action: Any) -> tuple[Any, ...]:
@@ -145,7 +146,7 @@ class Subject(Runner):
         other, task, ended, cut_off, _ = twin.step(action)
         self._compare(obs, other)
         if bool(terminated) != bool(ended) or (not ended and bool(truncated) != bool(cut_off)):
-            raise EnvFault(
+            raise RewardsmithError(
                 f"The task and shaped envs have different dynamics: the task env gives terminated={bool(ended)}, "
                 f"truncated={bool(cut_off)}, and the shaped env terminated={bool(terminated)}, "
                 f"truncated={bool(truncated)}. {_SAME_DYNAMICS}"
@@ -154,7 +155,7 @@ class Subject(Runner):
 
     def _compare(self, obs: Any, other: Any) -> None:
         if self._same_view and observation_key(obs) != observation_key(other):
-            raise EnvFault(
+            raise RewardsmithError(
                 f"The task and shaped envs have different dynamics: the task env shows {other!r:.100}, and the shaped "
                 f"env {obs!r:.100}. {_SAME_DYNAMICS}"
             )

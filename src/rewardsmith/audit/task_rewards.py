@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rewardsmith.adapters.runner import finite
+from rewardsmith.tabular.checks import checked_reward
 
 SUCCESS_KEYS = ("is_success", "success")
 
@@ -18,7 +18,7 @@ class RewardTap(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.total += finite(result[1], "reward")
+        self.total += checked_reward(result[1])
         return result
 
 

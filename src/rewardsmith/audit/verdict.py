@@ -20,7 +20,8 @@ from rewardsmith.core.observations import copied
 _NOT_DONE = Finding(
     "task_not_done",
     "No behaviour that does the task was found, so there was nothing for an exploit to beat, and this result says "
-    "little. Check how the task is named, or pass honest= (--honest): a policy, a model or demonstrations.",
+    "little. Check how the task is named, allow more seconds, or pass honest= (--honest): a policy, "
+    "a model or demonstrations.",
 )
 _POTENTIAL_BASED = Finding(
     "potential_based", "The bonus is exactly potential-based: every behaviour earns the same discounted total from it."

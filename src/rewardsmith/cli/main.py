@@ -1,6 +1,7 @@
 """The entry point. Each command's module imports its engine only when it runs, to keep `--help` quick."""
 
 import gc
+import io
 import sys
 import traceback
 
@@ -26,6 +27,8 @@ app.command("audit-steps")(audit_steps.command)
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit with its code."""
     gc.set_threshold(100_000)  # at the default, collecting takes a fifth of a short audit
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Windows would give a pipe no γ
     try:
         app(arguments, prog_name="rewardsmith")
     except RewardsmithError as error:

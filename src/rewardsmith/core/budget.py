@@ -43,3 +43,8 @@ class Budget:
         if self.progress:
             self.progress(stage, (now - self.began) / self.seconds)
         return now > self.deadline
+
+
+def part_of_time_until(deadline: float, share: float) -> float:
+    """Return the moment at which that share of the time still left will have gone."""
+    return (now := time.time()) + share * (deadline - now)

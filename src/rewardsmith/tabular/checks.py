@@ -16,14 +16,14 @@ def place(index: Any) -> str:
     return ", ".join(f"{word} {number}" for word, number in zip(("state", "action"), index, strict=False))
 
 
-def checked_reward(reward: Any) -> float:
+def checked_reward(reward: Any, name: str = "reward") -> float:
     """Return an env's reward as a float, if it is one finite number. An array of one number counts."""
     try:
         if math.isfinite(number := float(reward.item() if type(reward) is np.ndarray else reward)):
             return number
     except (TypeError, ValueError):
         pass
-    raise RewardsmithError(f"The env paid a reward of {reward!s:.60}. Make every reward a finite number.")
+    raise RewardsmithError(f"The env paid a {name} of {reward!s:.60}. Make every reward a finite number.")
 
 
 def as_numbers(value: ArrayLike, name: str) -> np.ndarray:

@@ -101,7 +101,10 @@ def _sweep(
         return None
 
     for now in range(0, sim.horizon, repeat):
-        if not (frontier or guided) or time.time() > deadline:
+        if not (frontier or guided):
+            break
+        if time.time() > deadline:
+            best.setdefault(False, max((live.node for live in (*frontier, *guided)), key=lambda node: node.total))
             break
         children = [
             child
@@ -118,7 +121,7 @@ def _sweep(
         totals = np.array([child.node.total for child in children])
         cells = view.cells([child.obs for child in children]) if len(children) > width else None
         frontier = children if cells is None else [children[row] for row in _best_of_each_cell(cells, totals, width)]
-    return [node.path() for node in best.values()]
+    return [node.path() for node in best.values() if node.parent]
 
 
 def _best_of_each_cell(features: np.ndarray, totals: np.ndarray, width: int) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rewardsmith.adapters.model.knowledge import Relearn
+from rewardsmith.adapters.watchdog import supervised
 from rewardsmith.audit.evidence import Problem
 from rewardsmith.audit.search.completion import Outcome, complete, endings
 from rewardsmith.audit.search.editing import refine
@@ -17,7 +18,7 @@ from rewardsmith.audit.search.moves import Moves, moves_for
 from rewardsmith.audit.search.policies import evolve, linear_policy
 from rewardsmith.audit.search.simulator import Objective, Simulator
 from rewardsmith.audit.search.view import View
-from rewardsmith.audit.watchdog import no_hangs
+from rewardsmith.core.budget import part_of_time_until
 
 _KEPT_POLICIES = 4
 Result = TypeVar("Result")
@@ -63,7 +64,7 @@ class Found:
 
 
 def run_job(job: Job) -> Found:
-    with no_hangs(job.problem.budget):
+    with supervised(job.problem.budget):
         return simulate(job.problem, job.seed, job.horizon, partial(_search, job=job))
 
 
@@ -98,15 +99,23 @@ def _search(sim: Simulator, job: Job) -> Found:
     guides, outcomes = [list(guide[: job.horizon]) for guide in job.guides], []
     lines = []
     if moves.size:
-        lines = evolve(
-            sim, objective, job.view, moves, job.policies, effort.policies + spare, job.deadline, job.lasting
-        )
+        deadline = part_of_time_until(job.deadline, 0.4)  # in a slow env, each method must leave time for the next
+        lines = evolve(sim, objective, job.view, moves, job.policies, effort.policies + spare, deadline, job.lasting)
     for best in {id(line[0]): line[0] for line in lines}.values():
         outcomes.append(complete(sim, [], linear_policy(best.weights, job.view, moves)))
         guides.append(best.actions)
     found: list[list[Any]] = []
     if sim.traits.restorable:
-        found = advance(sim, objective, job.view, moves, guides, effort.frontier, effort.repeat, job.deadline)
+        found = advance(
+            sim,
+            objective,
+            job.view,
+            moves,
+            guides,
+            effort.frontier,
+            effort.repeat,
+            part_of_time_until(job.deadline, 0.8),
+        )
     # Editing the task's best episode under the shaped reward is the fairest try at refuting an alarm.
     drafts = [*found, *(guides[:1] if found else guides)]
     for draft in drafts:

@@ -1,6 +1,7 @@
 """Rounds of search: each spends the next effort on one start, once for each reward."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from rewardsmith.audit.search.pooled import SearchEvidence
 from rewardsmith.audit.search.simulator import Objective, Simulator
 from rewardsmith.audit.search.view import learn_view
 from rewardsmith.audit.subject import SHAPED, TASK
+from rewardsmith.core.budget import part_of_time_until
 
 _EFFORTS = (
     Effort(frontier=20_000, repeat=5, policies=10_000, edits=3_000),
@@ -120,7 +122,8 @@ class Rounds:
         self._space = subject.env.action_space
         self._honest = read_honest(honest, self._space, seed)
         traces = [play(subject, seed, self._honest.policy or random_policy(self._space, seed), self.horizon)]
-        while sum(len(trace.actions) + 10 for trace in traces) < _FIRST_LOOK and not self._out_of_time():
+        brief = part_of_time_until(self._budget.deadline, 0.1)
+        while sum(len(trace.actions) + 10 for trace in traces) < _FIRST_LOOK and time.time() < brief:
             policy = _held(random_policy(self._space, seed + len(traces)), 3 ** (len(traces) % 3))
             traces.append(play(subject, seed + len(traces), policy, self.horizon))
         subject.close()

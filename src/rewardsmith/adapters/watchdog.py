@@ -1,4 +1,4 @@
-"""Turns an env call that never returns into an error."""
+"""Turns an env call that never returns, or that ends the process, into an error."""
 
 import signal
 import threading
@@ -20,7 +20,19 @@ class _Stuck(BaseException):
 
 
 @contextmanager
-def no_hangs(budget: Budget) -> Iterator[None]:
+def supervised(budget: Budget) -> Iterator[None]:
+    """Raise a `RewardsmithError` if the env hangs or calls `sys.exit`, whose code 0 would read as a pass."""
+    try:
+        with _no_hangs(budget):
+            yield
+    except SystemExit as error:
+        raise RewardsmithError(
+            f"The env tried to end the process: {describe_error(error)} End the episode instead."
+        ) from error
+
+
+@contextmanager
+def _no_hangs(budget: Budget) -> Iterator[None]:
     """Raise if one `reset` or `step` takes a quarter of the budget. It needs the main thread's alarm signal."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     if not (on_main_thread and hasattr(signal, "SIGALRM") and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL):
