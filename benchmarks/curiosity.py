@@ -96,13 +96,13 @@ def best_times(calls, repeats):
     return best
 
 
-def beside_peer(space, steps, count, warm_up, repeats):
+def beside_peer(space, steps, count, repeats):
     print(f"\n{steps} steps x {count} envs of {space.shape}: ms for RLeXplore, ms for rewardsmith, ratio")
     envs, data, ratios = noise_envs(space, count), rollout(space, steps, count), []
     for name, settings in METHODS.items():
         scorer = rs.RolloutScorer(envs, getattr(rs, name)(batch_size=256, **settings))
         calls = peer_call(name, envs, *data), lambda scorer=scorer: scorer(*data)
-        best_times(calls, 8 if name == "RE3" and warm_up > 1 else warm_up)  # RE3's stores must fill
+        best_times(calls, 8 if name == "RE3" and space is VECTOR else 1)  # RE3's stores must fill
         peer, ours = best_times(calls, repeats)
         ratios.append(peer / ours)
         print(f"{name:14}{peer * 1e3:9.1f}{ours * 1e3:9.1f}{peer / ours:7.1f}x", flush=True)
@@ -136,17 +136,17 @@ def share_of_ppo():
         env = make_vec_env("MountainCar-v0", 16, seed=0)
         env = VecNormalize(rs.shape(env, *terms) if terms else env, norm_reward=False)
         model = PPO("MlpPolicy", env, n_steps=64, batch_size=256, n_epochs=4, seed=0)
-        return lambda: model.learn(8192)
+        return lambda: model.learn(2048, reset_num_timesteps=False)
 
-    plain, shaped = best_times([learner(), learner(rs.RND())], 5)
-    print(f"\nPPO on 16 MountainCar envs, 8,192 steps: {plain:.2f} s alone, {shaped:.2f} s with RND()")
+    plain, shaped = best_times([learner(), learner(rs.RND())], 20)
+    print(f"\nPPO on 16 MountainCar envs, 2,048 steps: {plain:.3f} s alone, {shaped:.3f} s with RND()")
     print(f"RND adds {shaped / plain - 1:.0%} to PPO's time, and is {1 - plain / shaped:.0%} of the total")
 
 
 PARTS = {
-    "vectors": lambda: beside_peer(VECTOR, 128, 8, warm_up=2, repeats=5),
-    "large": lambda: beside_peer(VECTOR, 128, 80, warm_up=1, repeats=1),
-    "images": lambda: beside_peer(IMAGE, 64, 8, warm_up=1, repeats=2),
+    "vectors": lambda: beside_peer(VECTOR, 128, 8, repeats=7),
+    "large": lambda: beside_peer(VECTOR, 128, 80, repeats=1),
+    "images": lambda: beside_peer(IMAGE, 64, 8, repeats=2),
     "steps": per_step,
     "ppo": share_of_ppo,
 }

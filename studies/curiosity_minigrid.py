@@ -1,4 +1,4 @@
-"""PPO on MiniGrid's DoorKey-8x8, with and without `rs.NovelD`.
+"""PPO on MiniGrid's MultiRoom, four rooms laid out anew in each episode, with and without `rs.NovelD`.
 
 python studies/curiosity_minigrid.py
 """
@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from rewardsmith.core.intervals import bootstrap_interval
 
-STEPS, SEEDS, WINDOW = 140_000, 5, 20_000
+STEPS, SEEDS, WINDOW = 80_000, 5, 10_000
 
 
 class OneHot(VecEnvWrapper):
@@ -36,15 +36,15 @@ class OneHot(VecEnvWrapper):
         return cells.reshape(*grids.shape[:-3], -1).astype(np.float32)
 
 
-def door_key():
-    env = ImgObsWrapper(gym.make("MiniGrid-DoorKey-8x8-v0"))
+def four_rooms():
+    env = ImgObsWrapper(gym.make("MiniGrid-MultiRoom-N4-S5-v1"))
     return gym.wrappers.TransformAction(env, int, None)  # MiniGrid is slow with NumPy integers
 
 
 @stored
 def task_returns(method, entropy, seed):
     """Return the mean task return of the episodes that ended in each window."""
-    envs = make_vec_env(door_key, 16, seed=seed)
+    envs = make_vec_env(four_rooms, 16, seed=seed)
     train(OneHot(with_bonus(envs, method, seed, weight=0.005)), STEPS, seed, gamma=0.95, ent_coef=entropy)
     ends, _, returns = episodes(envs)
     windows = np.minimum(ends, STEPS - 1) // WINDOW
@@ -52,7 +52,7 @@ def task_returns(method, entropy, seed):
 
 
 figure = Figure(figsize=(5, 3), layout="constrained")
-axes = figure.add_subplot(title="PPO on DoorKey-8x8", xlabel="Env steps", ylabel="Task return")
+axes = figure.add_subplot(title="PPO on MultiRoom-N4-S5", xlabel="Env steps", ylabel="Task return")
 ARMS = {"NovelD(0.005)": ("NovelD", 0.003), "no bonus": ("none", 0.003), "no bonus, more entropy": ("none", 0.02)}
 for label, arm in ARMS.items():
     curves = np.array([task_returns(*arm, seed) for seed in range(SEEDS)])

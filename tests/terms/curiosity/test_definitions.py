@@ -163,7 +163,7 @@ def test_training_is_adam_on_the_papers_loss():
         flat = torch.conv2d(batch, *weights[:2]).flatten(1)
         return (flat @ weights[2].T + weights[3]).relu() @ weights[4].T + weights[5]
 
-    optimiser = torch.optim.Adam(predictor, 1e-3)
+    optimiser = torch.optim.Adam(predictor, term.learning_rate)
     for batch in torch.tensor(images[PATH]).split(3):
         optimiser.zero_grad()
         (run(predictor, batch) - run(target, batch)).square().sum(1).mean().backward()

@@ -219,7 +219,7 @@ for method in [getattr(rs, name) for name in sys.argv[1:]]:
 """
     printed = subprocess.run([sys.executable, "-c", script, *LEARNED], capture_output=True, text=True, check=True)
     assert "{'counts': 1.0, 'recency': 0.001}" in printed.stdout
-    assert printed.stdout.count('pip install ".[torch]"') == len(LEARNED)
+    assert printed.stdout.count('pip install "rewardsmith[torch]"') == len(LEARNED)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rewardsmith.core.errors import check_range
 from rewardsmith.terms.curiosity.feature_memories import Ellipses
-from rewardsmith.terms.curiosity.learned import Learned, check_number
+from rewardsmith.terms.curiosity.learned import Learned
 from rewardsmith.terms.curiosity.models import InverseDynamics
 from rewardsmith.terms.curiosity.steps import Steps
 
@@ -32,7 +33,7 @@ class E3B(Learned):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number(self.ridge, "ridge")
+        self.ridge = check_range(self.ridge, "ridge", above=True)
 
     def _assemble(self, networks: Networks) -> None:
         self._model = InverseDynamics(networks)

@@ -1,15 +1,13 @@
 """Curiosity that rests on networks: their settings, when they train, and how the bonus is normalised."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rewardsmith.core.errors import RewardsmithError, check_count, require_extra
+from rewardsmith.core.errors import RewardsmithError, check_count, check_range, require_extra
 from rewardsmith.core.observations import map_leaves
 from rewardsmith.terms.curiosity.base import Curiosity
 from rewardsmith.terms.curiosity.running import RunningMean, ratio
@@ -49,7 +47,7 @@ class Learned(Curiosity):
         self.features = check_count(self.features, "features")
         self.batch_size = check_count(self.batch_size, "batch_size")
         self.device = str(self.device)
-        check_number(self.learning_rate, "learning_rate")
+        self.learning_rate = check_range(self.learning_rate, "learning_rate", above=True)
         if self.encoder is not None and (isinstance(self.encoder, type) or not callable(self.encoder)):
             raise RewardsmithError(f"encoder is {self.encoder!r:.80}. Pass a built torch module, or a function.")
 
@@ -108,7 +106,7 @@ class _Waiting:
         self.restore([])
 
     def add(self, steps: Steps) -> None:
-        self._held.append(map_leaves(_own_copy, (steps.obs, steps.action, steps.next_obs, steps.envs)))
+        self._held.append(tuple(map(_own_copy, (steps.obs, steps.action, steps.next_obs, steps.envs))))
         self.rows += len(steps)
 
     def pop(self) -> Steps:
@@ -124,18 +122,11 @@ class _Waiting:
         self.rows = sum(len(envs) for *_, envs in state)
 
 
-def _own_copy(leaf: np.ndarray | None) -> np.ndarray | None:
-    if leaf is None:
-        return None
-    return leaf.astype(str) if leaf.dtype == object else leaf.copy()  # a file cannot hold an object array
+def _own_copy(batch: Any) -> Any:
+    if not isinstance(batch, np.ndarray):
+        return batch and map_leaves(_own_copy, batch)
+    return batch.astype(str) if batch.dtype == object else batch.copy()  # a file cannot hold an object array
 
 
 def _joined(*leaves: np.ndarray | None) -> np.ndarray | None:
     return None if leaves[0] is None else np.concatenate(leaves)  # type: ignore[arg-type]
-
-
-def check_number(value: object, name: str, zero_allowed: bool = False) -> None:
-    """Raise an error unless `value` is a finite number above zero."""
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf or not (value or zero_allowed):
-        least = "at least" if zero_allowed else "above"
-        raise RewardsmithError(f"{name} must be a finite number {least} 0, but it is {value!r}.")

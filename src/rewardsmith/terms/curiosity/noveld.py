@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rewardsmith.core.errors import check_range
 from rewardsmith.terms.curiosity.cells import Cells
-from rewardsmith.terms.curiosity.learned import Learned, check_number
+from rewardsmith.terms.curiosity.learned import Learned
 from rewardsmith.terms.curiosity.memories import EpisodeVisits
 from rewardsmith.terms.curiosity.models import Distillation, as_array
 from rewardsmith.terms.curiosity.steps import Steps
@@ -33,7 +34,7 @@ class NovelD(Learned):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number(self.alpha, "alpha", zero_allowed=True)
+        self.alpha = check_range(self.alpha, "alpha")
 
     def _assemble(self, networks: Networks) -> None:
         self._model = Distillation(networks)

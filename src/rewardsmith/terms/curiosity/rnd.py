@@ -22,6 +22,9 @@ class RND(Learned):
     It can change the optimal policy. See `Learned` for the arguments that the learned methods share.
     """
 
+    features: int = 32
+    batch_size: int = 256
+    learning_rate: float = 2e-3
     name: str = "rnd"
 
     reads_obs = False

@@ -25,7 +25,7 @@ class Standardiser:
 
     def __call__(self, batch: Any) -> Any:
         """Return the field's standardised values, as float32."""
-        return (self._centred(batch) * self._gain).clip(-_CLIP, _CLIP).astype(np.float32)
+        return np.minimum(np.maximum(self._centred(batch) * self._gain, -_CLIP), _CLIP).astype(np.float32)
 
     def observe(self, batch: Any) -> None:
         """Take a batch into the statistics."""
