@@ -9,9 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.actions import list_actions
-from rewardsmith.adapters.runner import finite
 from rewardsmith.adapters.sources import EnvSource, env_factory
 from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, check_range, require_extra
+from rewardsmith.tabular.checks import checked_reward
 from rewardsmith.tabular.composition import apply_f
 from rewardsmith.terms.potential import Potential
 
@@ -99,7 +99,7 @@ class DeepSoftQ:
             reached, reward, terminated, truncated, _ = self._env.step(self._actions[action])
             next_obs, next_guess = self._seen(reached)
             discount = 0.0 if terminated else self.gamma
-            self._remember(obs, action, finite(reward, "reward") - guess[action], discount, next_obs, next_guess)
+            self._remember(obs, action, checked_reward(reward) - guess[action], discount, next_obs, next_guess)
             self._here = self._seen(self._env.reset()[0]) if terminated or truncated else (next_obs, next_guess)
             self.steps += 1
             if self.steps >= self._batch_size and self.steps % self._train_every == 0:

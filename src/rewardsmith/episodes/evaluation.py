@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium as gym
 from scipy.stats import binomtest
 
-from rewardsmith.adapters.runner import finite
 from rewardsmith.adapters.sources import EnvSource, env_factory
 from rewardsmith.core.errors import check_count
 from rewardsmith.core.intervals import Interval, bootstrap_interval

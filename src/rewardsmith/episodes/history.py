@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rewardsmith.adapters.runner import finite
 from rewardsmith.adapters.shape import env_kind
 from rewardsmith.episodes.layers import vector_wrapper
 from rewardsmith.episodes.play import STEPS_LEFT, WITHHELD
+from rewardsmith.tabular.checks import checked_reward
 
 
 def add_history(env: Any, *, reward: bool = True) -> Any:
@@ -51,7 +51,7 @@ class HistoryEncoder:
 
     def after(self, obs: Any, action: Any, reward: SupportsFloat, info: dict[str, Any]) -> Any:
         """Return the observation that follows a step."""
-        shown = finite(reward, "reward") + info.get(WITHHELD, 0.0) if self._shows_reward else 0.0
+        shown = checked_reward(reward) + info.get(WITHHELD, 0.0) if self._shows_reward else 0.0
         return self._encode(obs, self._flat_action(action), shown, info)
 
     def _encode(self, obs: Any, action: np.ndarray, reward: float, info: dict[str, Any]) -> Any:

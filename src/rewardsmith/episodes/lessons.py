@@ -12,7 +12,6 @@ import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.reporting import UNSCORED
-from rewardsmith.adapters.runner import finite
 from rewardsmith.adapters.shape import env_kind
 from rewardsmith.adapters.workers import call_each, has_workers, wrap_each
 from rewardsmith.core.errors import RewardsmithError

@@ -6,12 +6,13 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 
 from rewardsmith.adapters.reporting import UNSCORED
-from rewardsmith.adapters.runner import finite, layers
+from rewardsmith.adapters.runner import layers
 from rewardsmith.adapters.shape import env_kind
 from rewardsmith.adapters.workers import wrap_each
 from rewardsmith.core.errors import RewardsmithError, check_count
 from rewardsmith.episodes.layers import Backstage, vector_wrapper
 from rewardsmith.episodes.restart import Restarter
+from rewardsmith.tabular.checks import checked_reward
 
 PHASE, WITHHELD, STEPS_LEFT = "phase", "withheld_reward", "play_steps_left"
 PLAY, SCORED = "play", "scored"
@@ -85,7 +86,7 @@ class FreePlay(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._left = left = self._left - 1
         restarts = bool(terminated or truncated or (self.from_start and not left))
         info = {**info, **self._play_label, STEPS_LEFT: left, UNSCORED: True, "restarted": restarts}
-        info[WITHHELD] = finite(reward, "reward")
+        info[WITHHELD] = checked_reward(reward)
         if "task_reward" in info:
             info["task_reward"] = 0.0  # as shaping outside free play reports it
         if restarts:
