@@ -11,6 +11,7 @@ from rewardsmith.core.errors import check_count
 from rewardsmith.core.intervals import Interval, bootstrap_interval
 from rewardsmith.episodes.curriculum import Curriculum
 from rewardsmith.episodes.lessons import Success, final_task
+from rewardsmith.tabular.checks import checked_reward
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def _episode(env: gym.Env, policy: Any, seed: int) -> tuple[bool, float]:
         else:
             action = policy(obs)
         obs, reward, terminated, truncated, info = env.step(action)
-        total += finite(info.get("task_reward", reward), "reward")
+        total += checked_reward(info.get("task_reward", reward))
         if terminated or truncated:
             return info["curriculum_success"], total
 

@@ -18,6 +18,7 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.episodes.curriculum import Curriculum
 from rewardsmith.episodes.layers import vector_wrapper, wrapper_generator
 from rewardsmith.episodes.play import NO_RESTART_IN_CURRICULUM
+from rewardsmith.tabular.checks import checked_reward
 
 Success = str | float | Callable[[Any, dict[str, Any]], Any] | None
 _FLAGS = ("is_success", "success")
@@ -159,7 +160,7 @@ class _Judge:
         self._succeeded, self._return = False, 0.0
 
     def see(self, obs: Any, reward: SupportsFloat, info: dict[str, Any]) -> None:
-        self._return += finite(info.get("task_reward", reward), "reward")
+        self._return += checked_reward(info.get("task_reward", reward))
         if callable(self._success):
             self._succeeded |= bool(self._success(obs, info))
         for key in self._keys:
