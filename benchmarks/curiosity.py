@@ -7,7 +7,6 @@ Both sides get the same rollouts and the same layer sizes, and make one Adam ste
 """
 
 import sys
-import time
 from statistics import geometric_mean
 
 import gymnasium as gym
@@ -16,6 +15,7 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
+from timing import best_times
 
 import rewardsmith as rs
 
@@ -83,17 +83,6 @@ def peer_call(name, envs, obs, actions, next_obs, terminated, truncated):
         peer.compute(samples)
 
     return call
-
-
-def best_times(calls, repeats):
-    """Return each call's least CPU time, taking turns."""
-    best = np.full(len(calls), np.inf)
-    for _ in range(repeats):
-        for index, call in enumerate(calls):
-            start = time.process_time()
-            call()
-            best[index] = min(best[index], time.process_time() - start)
-    return best
 
 
 def beside_peer(space, steps, count, repeats):

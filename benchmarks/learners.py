@@ -5,10 +5,9 @@ python benchmarks/learners.py
 Times are single-thread CPU time, interleaved, the best of three. They include building the learner.
 """
 
-import time
-
 import gymnasium as gym
 import numpy as np
+from timing import best_times
 
 import rewardsmith as rs
 from rewardsmith.envs import Grid, open_map
@@ -30,13 +29,8 @@ def python_loop(env, steps):
 
 def best_rates(runs):
     """Return each run's best rate in steps a second. A run is a function of the steps, and their number."""
-    rates = dict.fromkeys(runs, 0.0)
-    for _ in range(3):
-        for name, (run, steps) in runs.items():
-            start = time.process_time()
-            run(steps)
-            rates[name] = max(rates[name], steps / (time.process_time() - start))
-    return rates
+    times = best_times([lambda run=run, steps=steps: run(steps) for run, steps in runs.values()], 3)
+    return {name: runs[name][1] / seconds for name, seconds in zip(runs, times, strict=True)}
 
 
 def measure(label, env, model):

@@ -7,13 +7,13 @@ A bare hand-written wrapper shows the floor.
 """
 
 import itertools
-import time
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnvWrapper
+from timing import best_times
 
 import rewardsmith as rs
 
@@ -72,12 +72,7 @@ def stepping(env, actions, function=None):
 
 
 def best_microseconds(*loops):
-    best = [np.inf] * len(loops)
-    for _, (index, loop) in itertools.product(range(ROUNDS), enumerate(loops)):
-        start = time.process_time()
-        loop()
-        best[index] = min(best[index], (time.process_time() - start) / STEPS * 1e6)
-    return best
+    return best_times(loops, ROUNDS) / STEPS * 1e6
 
 
 def report(label, env, wrap, actions, function):

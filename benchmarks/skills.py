@@ -8,7 +8,6 @@ column is rewardsmith given only the Gymnasium env, which it must step.
 """
 
 import os
-import time
 from unittest.mock import patch
 
 os.environ["TQDM_DISABLE"] = "1"
@@ -16,6 +15,7 @@ os.environ["TQDM_DISABLE"] = "1"
 import networkx as nx
 from simpleoptions import BaseEnvironment, OptionAgent, PrimitiveOption
 from simpleoptions.implementations import BetweennessOptionGenerator, EigenoptionGenerator
+from timing import best_times
 
 from rewardsmith import skills
 from rewardsmith.envs import Grid, Playroom, random_rooms
@@ -80,16 +80,6 @@ def betweenness_options(source):
     return skills.subgoal_options(world, skills.find_subgoals(world, count=SUBGOALS), RADIUS)
 
 
-def best_times(*runs, rounds=3):
-    best = [float("inf")] * len(runs)
-    for _ in range(rounds):
-        for number, run in enumerate(runs):
-            start = time.process_time()
-            run()
-            best[number] = min(best[number], time.process_time() - start)
-    return best
-
-
 def measure(layout):
     grid = Grid("G".join(layout.replace(".", "S", 1).rsplit(".", 1)))
     world = skills.explore(grid)
@@ -105,7 +95,7 @@ def measure(layout):
         ),
     }
     for name, (peer, ours) in jobs.items():
-        theirs, model, live = best_times(peer, lambda ours=ours: ours(world), lambda ours=ours: ours(grid))
+        theirs, model, live = best_times([peer, lambda ours=ours: ours(world), lambda ours=ours: ours(grid)], 3)
         cells = [f"{1000 * seconds:8.1f} {theirs / seconds:6.1f}x" for seconds in (model, live)]
         print(f"{world.n_states:6} {name:24} {1000 * theirs:8.1f}", *cells)
 
@@ -114,6 +104,6 @@ print(f"{'States':>6} {'Job':24} {'Peer, ms':>8} {'Graph, ms':>16} {'Env, ms':>1
 measure(random_rooms(2, 2, seed=7).text)
 measure(random_rooms(5, 5, largest=11, seed=7).text)
 (seconds,) = best_times(
-    lambda: skills.IntrinsicAgent("rewardsmith/Playroom-v0", Playroom.salient).learn(500_000), rounds=2
+    [lambda: skills.IntrinsicAgent("rewardsmith/Playroom-v0", Playroom.salient).learn(500_000)], rounds=2
 )
 print(f"500,000 steps of the Playroom agent: {seconds:.1f} s")

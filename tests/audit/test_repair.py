@@ -75,8 +75,19 @@ def test_a_pickup_bonus_pays_for_the_key_on_other_layouts():
         while not carrying(obs):
             obs, _, _, truncated, info = env.step(env.action_space.sample())
             obs = env.reset()[0] if truncated else obs
-        assert info["reward_terms"]["repair"] > 0.1
-        assert env.step(4)[4]["reward_terms"]["repair"] < -0.1  # and dropping it takes that back
+        assert info["reward_terms"]["repair"] > 0.01
+        assert env.step(4)[4]["reward_terms"]["repair"] < -0.01  # and dropping it takes that back
+
+
+def test_finishing_late_still_pays_where_the_goal_fades_with_the_clock():
+    report = rs.audit(
+        "MiniGrid-Empty-5x5-v0", bonus="0.1 * (action == 2 and (obs['image'] != next_obs['image']).any())"
+    )
+    env = rs.shape(gym.make("MiniGrid-Empty-5x5-v0"), report.repair())
+    env.reset(seed=0)
+    *_, (_, reward, terminated, _, _) = [env.step(action) for action in [6] * 90 + [2, 2, 1, 2, 2]]
+    assert terminated
+    assert reward > 0
 
 
 def test_each_term_has_its_weight_and_blame():

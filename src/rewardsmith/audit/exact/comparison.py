@@ -10,7 +10,7 @@ from rewardsmith.adapters.model.finite import Model, Start
 from rewardsmith.audit.evidence import Problem
 from rewardsmith.audit.exact.planning import Plan, plan
 from rewardsmith.audit.subject import SHAPED, TASK
-from rewardsmith.tabular.solver.api import evaluate
+from rewardsmith.tabular.solver.api import evaluate, solve
 from rewardsmith.tabular.solver.undiscounted import EndlessError
 
 _FLOAT32 = 3e-7
@@ -64,6 +64,16 @@ class Comparison:
         """Whether every behaviour earns the same bonus, from every state."""
         spread = self._bonus_spread
         return spread < math.inf and (spread <= 4 * self._most_bonus.tie * self.horizon or self._only_rounding())
+
+    def task_values(self) -> np.ndarray:
+        """Return each state's best task value. Where the task pays less as time passes, it is the late value.
+
+        A potential above what a late finish pays would make finishing a disappointment, which a learner avoids.
+        """
+        late = self.model.usual_rewards[:, TASK]
+        if self.problem.gamma == 1 or (late == self.model.rewards[:, TASK]).all():
+            return self.honest.first
+        return np.minimum(self.honest.first, solve(self.model.mdp.with_rewards(late), self.problem.gamma).values)
 
     def beyond(self, plan: Plan, state: int | None, steps: int) -> np.ndarray:
         """Return each reward's value under a plan from where an episode was cut off, discounted to its start."""

@@ -40,7 +40,7 @@ class ModelEvidence(Evidence):
             source = mdp.per_outcome(np.arange(mdp.n_states))
             real = ~mdp.terminal[source]  # type: ignore[index]
             columns = source + first, mdp.next_states + first, mdp.terminated, comparison.model.usual_rewards
-            parts.append((*(column[real] for column in columns), comparison.honest.first[~mdp.terminal]))  # type: ignore[operator]
+            parts.append((*(column[real] for column in columns), comparison.task_values()[~mdp.terminal]))  # type: ignore[operator]
             first += mdp.n_states
         if not parts:
             return None
