@@ -12,7 +12,6 @@ from rewardsmith.adapters.actions import list_actions
 from rewardsmith.adapters.sources import EnvSource, env_factory
 from rewardsmith.core.errors import RewardsmithError, check_count, check_gamma, check_range, require_extra
 from rewardsmith.tabular.checks import checked_reward
-from rewardsmith.tabular.checks import checked_reward
 from rewardsmith.tabular.composition import apply_f
 from rewardsmith.terms.potential import Potential
 
