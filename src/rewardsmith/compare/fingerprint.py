@@ -32,7 +32,8 @@ def fingerprint(value: Any) -> str:
 
 def behaviour(env: gym.Env) -> tuple[str, str]:
     """Return digests of an env's classes, and of a short seeded walk, which notices edits to files that it reads."""
-    classes, seen = fingerprint([type(layer) for layer in layers(env)]), []
+    classes = fingerprint([type(layer) for layer in layers(env)])
+    seen = []
     env.action_space.seed(_PROBE_SEED)
     with suppress(Exception):  # the runs will report an env that fails
         seen.append(fingerprint(env.reset(seed=_PROBE_SEED)[0]))

@@ -61,7 +61,8 @@ def loaded(source: EnvSpec | EnvFactory) -> EnvSpec | EnvFactory:
     if isinstance(source, EnvFactory):
         return replace(source, source=resolve_env(source.source)) if isinstance(source.source, str) else source
     entry = source.entry_point
-    return replace(source, entry_point=load_env_creator(entry)) if isinstance(entry, str) else source
+    creator: Any = load_env_creator(entry) if isinstance(entry, str) else entry
+    return source if creator is entry else replace(source, entry_point=creator)
 
 
 def is_users_module(module: ModuleType | None) -> bool:

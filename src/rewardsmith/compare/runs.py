@@ -15,6 +15,7 @@ from rewardsmith.compare.result import Failure, Run
 from rewardsmith.compare.scoring import Scorer, Scoring
 from rewardsmith.compare.trainers import Trainer, Training, Variant
 from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.terms.curiosity.base import RUN_SEED
 
 _GLOBAL_STATE = threading.RLock()  # a Dask worker may have several threads, and runs share the global generators
 
@@ -52,10 +53,11 @@ def execute(job: Job) -> Run | Failure:
 
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
-    """Seed the global generators and give PyTorch one thread, and put them all back afterwards."""
+    """Seed the global generators and new curiosity terms, give PyTorch one thread, and put them all back afterwards."""
     with ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
+        undo.callback(RUN_SEED.reset, RUN_SEED.set(seed))
         random.seed(seed)
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):

@@ -11,12 +11,13 @@ import jinja2
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # Legible on both the light and the dark background, and apart for colour-blind readers.
 COLOURS = ("#2b8cd6", "#e06c1a", "#1fa67a", "#c9679f", "#b59a12", "#8f7ee0")
 _INK = "#7d8590"
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
