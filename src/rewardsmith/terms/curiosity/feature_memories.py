@@ -1,9 +1,9 @@
 """Compiled memories of feature vectors."""
 
-import numba
 import numpy as np
 
 from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.tabular.compiling import compiler
 
 _MAX_BYTES = 4 << 30
 
@@ -65,7 +65,7 @@ def _check_size(size: int) -> None:
         )
 
 
-_kernel = numba.njit(cache=True, fastmath={"reassoc", "contract"})  # so that sums vectorise, yet infinity works
+_kernel = compiler(fastmath={"reassoc", "contract"})  # so that sums vectorise, yet infinity works
 
 
 @_kernel
