@@ -151,3 +151,13 @@ def test_the_table_says_when_nothing_was_learned():
 
     assert "Train for more steps" in (brief := table(3)) and "2 of 2" not in brief
     assert "Train for more steps" not in (long := table(2000)) and "2 of 2" in long
+
+
+@pytest.mark.parametrize("variant", [rs.Counts(seed=10), lambda: rs.shape(sparse(), rs.Counts(seed=10))])
+def test_each_run_seeds_its_curiosity_terms(variant):
+    def shows_the_seed(make_env, steps, seed):
+        assert make_env().terms["counts"].seed == 10 + seed
+        return walker(make_env, steps, seed)
+
+    assert not rs.compare({"curious": variant}, task=sparse, learner=shows_the_seed, **BRIEF).failures
+    assert rs.shape(sparse(), rs.Counts(seed=10)).terms["counts"].seed == 10

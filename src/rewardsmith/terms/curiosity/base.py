@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -12,6 +13,8 @@ from rewardsmith.core.term import Term, Weight
 from rewardsmith.core.transitions import Transitions
 from rewardsmith.terms.curiosity.fields import describe
 from rewardsmith.terms.curiosity.steps import Steps
+
+RUN_SEED = ContextVar("run_seed", default=0)  # of the run of a comparison that is under way
 
 
 class Saved(Protocol):
@@ -31,7 +34,8 @@ class Curiosity(Term):
 
     Args:
         weight: A number, or a schedule: a function of the env steps taken so far, summed over envs.
-        seed: Fixes the term's random networks and projections. No global generator is touched.
+        seed: Fixes the term's random networks and projections. No global generator is touched. In `rs.compare`,
+            each run adds its own seed, so that the runs are independent.
         name: The key in `info["reward_terms"]`.
 
     Attributes:
@@ -85,6 +89,8 @@ class Curiosity(Term):
     def bind(self, observation_space: Any, action_space: Any, num_envs: int) -> None:
         spaces = f"observations {describe(observation_space)} and actions {describe(action_space)}"
         self._check_spaces(spaces)
+        if self._spaces is None:
+            self.seed += RUN_SEED.get()
         if not self._pieces:
             self._build(observation_space, action_space)
             self._spaces = spaces
