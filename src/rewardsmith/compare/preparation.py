@@ -66,7 +66,8 @@ def open_stores(
     output: PathLike, plans: Mapping[str, Plan], ids: Mapping[str, set[str]], settings: Mapping[str, object]
 ) -> dict[str, RunStore]:
     """Return each variant's store, under a fingerprint of its plan and of how its two envs behave."""
-    stores, behaviours: dict[Any, Any] = {}, {}
+    stores: dict[str, RunStore] = {}
+    behaviours: dict[int, Any] = {}
     for name, plan in plans.items():
         sides = plan.variant, plan.scoring.task
         behaviours |= {id(side.base): _behaviour(side) for side in sides if id(side.base) not in behaviours}
