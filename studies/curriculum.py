@@ -1,6 +1,6 @@
 """How many steps Q-learning needs to solve a large sparse grid, with and without a curriculum.
 
-python studies/curriculum.py      # about 2 CPU-minutes
+python studies/curriculum.py      # about a CPU-minute
 
 Every step of any env counts, the walks that find starts and the replays of the demonstration included.
 """

@@ -1,19 +1,18 @@
 """Free play against two baselines on the scrambled arm, what the arm learns in play, and its self-test.
 
-python studies/free_play_arm.py      # 21 runs, about 10 CPU-minutes
+python studies/free_play_arm.py      # 36 runs, about 15 CPU-minutes
 """
 
 import gymnasium as gym
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.animation import FuncAnimation
-from play_training import COLOURS, FIRST_UNSEEN_SEED, IMAGES, SEEDS, UNSEEN_WORLDS, Settings, Task, gain, run, scores
+from play_training import COLOURS, FIRST_UNSEEN_SEED, IMAGES, SEEDS, UNSEEN_WORLDS, Settings, Task, plot_costs, run
 
-from rewardsmith.core.intervals import mean_interval
 from rewardsmith.envs.scrambled_arm import SPEED
 
 PLAY = 4
-TASK = Task("ScrambledArm", cost=100, play=PLAY, from_start=True, rewards_seen=True)
+TASKS = [Task("ScrambledArm", cost, PLAY, from_start=True, rewards_seen=True) for cost in (10, 100)]
 CANDIDATES = [
     Settings(steps=150_000, rate=5e-3, entropy=0.0, gae_lambda=0.8, normalise=True, layers=(64,)),
     Settings(steps=150_000, rate=1e-2, entropy=0.0, gae_lambda=0.3, normalise=True, layers=(64,)),
@@ -23,19 +22,8 @@ FRAMES_A_STEP = 3
 
 
 def tuned(condition):
-    """Return the candidate that does best for this condition on a seed of its own."""
-    return max(CANDIDATES, key=lambda settings: run(TASK, condition, settings, TUNING_SEED)["score"])
-
-
-def plot_returns(axes, settings):
-    played = scores(TASK, "free play", settings["free play"])
-    for condition, colour in COLOURS.items():
-        own = scores(TASK, condition, settings[condition])
-        print(f"{condition}: return {mean_interval(own)}, free play's gain {gain(played, own)}")
-        axes.plot([condition] * len(own), own, "o", color=colour, alpha=0.6)
-    axes.axhline(0, color="grey", linestyle=":")
-    axes.set_ylabel("return of the scored phase")
-    axes.margins(x=0.25)
+    """Return the candidate that does best for this condition, at the highest cost, on a seed of its own."""
+    return max(CANDIDATES, key=lambda settings: run(TASKS[-1], condition, settings, TUNING_SEED)["score"])
 
 
 def unseen_wirings(count):
@@ -61,7 +49,7 @@ def wiring_known(record, wirings):
 
 def plot_knowledge(axes, settings):
     for condition in "free play", "rewards on":
-        records = [run(TASK, condition, settings[condition], seed) for seed in SEEDS]
+        records = [run(TASKS[-1], condition, settings[condition], seed) for seed in SEEDS]
         shares = np.array([wiring_known(record, unseen_wirings(UNSEEN_WORLDS)) for record in records])
         effort = np.mean([np.abs(record["actions"][:PLAY]).mean() for record in records])
         print(f"{condition}: wiring known {shares.mean(axis=0).round(2)}, mean opening command {effort:.2f}")
@@ -69,7 +57,7 @@ def plot_knowledge(axes, settings):
         axes.plot(shares.mean(axis=0), "o-", color=COLOURS[condition], label=condition)
     axes.axhline(1 / 8, color="grey", linestyle=":", label="chance")
     axes.set(xlabel="opening steps taken", ylabel="wiring read right from the LSTM", xticks=range(PLAY + 1))
-    axes.set(ylim=(0, 1.02))
+    axes.set(ylim=(0, 1.02), title=f"cost {TASKS[-1].cost}")
     axes.legend()
 
 
@@ -110,12 +98,12 @@ def connections(wiring):
 
 def main():
     settings = {condition: tuned(condition) for condition in COLOURS}
-    figure, (returns, knowledge) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
-    plot_returns(returns, settings)
+    figure, (returns, gains, knowledge) = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
+    plot_costs(returns, gains, TASKS, settings)
     plot_knowledge(knowledge, settings)
-    figure.suptitle(f"Scrambled arm, cost {TASK.cost}: RecurrentPPO in unseen worlds, {len(SEEDS)} seeds")
+    figure.suptitle("Scrambled arm: RecurrentPPO in unseen worlds (95% intervals)")
     figure.savefig(IMAGES / "free_play_arm.png", dpi=90)
-    animate(dict(run(TASK, "free play", settings["free play"], SEEDS[0])))
+    animate(dict(run(TASKS[-1], "free play", settings["free play"], SEEDS[0])))
 
 
 if __name__ == "__main__":

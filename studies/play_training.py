@@ -1,7 +1,7 @@
 """Trains sb3-contrib's RecurrentPPO with and without free play. The two free-play studies share it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,7 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import rewardsmith as rs
-from rewardsmith.core.intervals import Interval
+from rewardsmith.core.intervals import Interval, mean_interval
 
 RUNS = Path(__file__).parent / "runs" / "free_play"
 IMAGES = Path(__file__).parents[1] / "docs" / "img"
@@ -135,3 +135,26 @@ def gain(played, baseline):
     return Interval(
         played.mean() - baseline.mean(), *ttest_ind(played, baseline, equal_var=False).confidence_interval()
     )
+
+
+def plot_costs(returns, gains, tasks, settings):
+    """Plot and print each condition's return, and free play's gain over each baseline, against the cost."""
+    costs = [task.cost for task in tasks]
+    played = [scores(task, "free play", settings["free play"]) for task in tasks]
+    for condition, colour in COLOURS.items():
+        own = [scores(task, condition, settings[condition]) for task in tasks]
+        plot_intervals(returns, costs, [mean_interval(seeds) for seeds in own], condition, colour)
+        if condition != "free play":
+            differences = [gain(*pair) for pair in zip(played, own, strict=True)]
+            plot_intervals(gains, costs, differences, f"over {condition}", colour)
+    for axes, label in (returns, "return of the scored phase"), (gains, "gain from free play"):
+        axes.set(xscale="log", xlabel="cost of a mistake", ylabel=label)
+        axes.set_xticks(costs, costs)
+        axes.minorticks_off()
+        axes.legend()
+
+
+def plot_intervals(axes, costs, intervals, label, colour):
+    print(label, *(f"cost {cost}: {interval}" for cost, interval in zip(costs, intervals, strict=True)), sep="\n  ")
+    middle, low, high = np.transpose([astuple(interval) for interval in intervals])
+    axes.errorbar(costs, middle, [middle - low, high - middle], fmt="o", capsize=3, color=colour, label=label)
