@@ -66,7 +66,8 @@ def open_stores(
     output: PathLike, plans: Mapping[str, Plan], ids: Mapping[str, set[str]], settings: Mapping[str, object]
 ) -> dict[str, RunStore]:
     """Return each variant's store, under a fingerprint of its plan and of how its two envs behave."""
-    stores: dict[str, RunStore] = {}
+    stores = {}
+    behaviours: dict[Any, Any] = {}
     behaviours: dict[int, Any] = {}
     for name, plan in plans.items():
         sides = plan.variant, plan.scoring.task
