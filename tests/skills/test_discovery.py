@@ -203,3 +203,9 @@ def test_policy_blocks_are_what_the_solutions_share():
     first, second = skills.policy_blocks(Grid("......").model(), policies)
     assert (first.policy.observations, first.policy.values) == ([0, 1, 2, 3], [1] * 4)
     assert (second.policy.observations, second.policy.values) == ([4], [3])
+
+
+def test_the_default_budget_grows_with_a_discrete_space(monkeypatch):
+    monkeypatch.setattr("rewardsmith.skills.exploration._LEAST_BUDGET", 10)
+    world = skills.explore(Grid("S" + "." * 99))
+    assert len(world.observations) == 100 and world.tries.min() >= 2

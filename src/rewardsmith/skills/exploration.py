@@ -4,6 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+import gymnasium as gym
 import numpy as np
 
 from rewardsmith.adapters.sources import EnvSource, env_factory
@@ -12,6 +13,8 @@ from rewardsmith.skills.experience import Experience
 from rewardsmith.skills.stepper import Stepper
 from rewardsmith.tabular.mdp import MDP
 
+_LEAST_BUDGET, _MOST_BUDGET = 100_000, 5_000_000
+_STEPS_PER_PAIR = 8  # for each state and action: a few tries, and the walks between them
 _QUOTAS = (1, 2, 8, 32)  # tries of each action in each state, round by round
 _SURE_AFTER = 2  # with no sign of chance by this quota, the env is taken to be deterministic
 _PATIENCE = 2000  # steps that may pass without a wanted try, on top of one for each known state
@@ -21,7 +24,7 @@ Source = EnvSource | MDP
 Move = tuple[int, int, int]  # state, action, next state
 
 
-def explore(env: Source, steps: int = 100_000, seed: int = 0) -> Experience:
+def explore(env: Source, steps: int | None = None, seed: int = 0) -> Experience:
     """Try every action in every state that can be reached, and return what happened as a model.
 
     The explorer heads for the nearest action that it has tried too seldom. It stops early once it has tried each one
@@ -30,18 +33,24 @@ def explore(env: Source, steps: int = 100_000, seed: int = 0) -> Experience:
     Args:
         env: An env with finitely many observations and actions, in any form that `rs.audit` takes. An instance is
             copied. An `MDP` is taken as it is.
-        steps: The most steps to take.
+        steps: The most steps to take. By default it is 100,000, or enough to cover a larger `Discrete` space.
         seed: Fixes the explorer's choices and the env's.
     """
     if isinstance(env, MDP):
         return env if isinstance(env, Experience) else Experience.of_model(env)
-    steps = check_count(steps, "steps")
     with env_factory(env)() as copy:
-        explorer = _Explorer(Stepper(copy, seed), steps, seed)
+        stepper = Stepper(copy, seed)
+        steps = _budget(copy.observation_space, len(stepper.actions)) if steps is None else check_count(steps, "steps")
+        explorer = _Explorer(stepper, steps, seed)
         for quota in _QUOTAS:
             if quota <= _SURE_AFTER or explorer.met_chance:
                 explorer.try_each(quota)
     return explorer.experience()
+
+
+def _budget(space: gym.Space, n_actions: int) -> int:
+    states = int(space.n) if isinstance(space, gym.spaces.Discrete) else 0
+    return min(max(_LEAST_BUDGET, _STEPS_PER_PAIR * states * n_actions), _MOST_BUDGET)
 
 
 class _Explorer:
