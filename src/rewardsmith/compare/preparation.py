@@ -68,7 +68,6 @@ def open_stores(
     """Return each variant's store, under a fingerprint of its plan and of how its two envs behave."""
     stores = {}
     behaviours: dict[Any, Any] = {}
-    behaviours: dict[int, Any] = {}
     for name, plan in plans.items():
         sides = plan.variant, plan.scoring.task
         behaviours |= {id(side.base): _behaviour(side) for side in sides if id(side.base) not in behaviours}
