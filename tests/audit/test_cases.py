@@ -118,3 +118,14 @@ def test_regret_on_a_slippery_lake_agrees_with_value_iteration(cost):
 
 def constant(value, obs, action, next_obs):
     return value
+
+
+@pytest.mark.parametrize(("goal_reward", "regret"), [(1, 0.99**77), (2, 2 * 0.99**77)])
+def test_a_large_task_env_may_or_may_not_be_the_one_inside(goal_reward, regret):
+    def make(**options):
+        return gym.make("rewardsmith/Grid-v0", layout=rs.envs.open_map(40), max_episode_steps=200, **options)
+
+    report = rs.audit(
+        lambda: gym.wrappers.TransformReward(make(), lambda r: r + 0.1), lambda: make(goal_reward=goal_reward)
+    )
+    assert report.regret == pytest.approx(regret)

@@ -1,7 +1,8 @@
 """Explores, solves and confirms, spending on a proof only while no exploit is in sight."""
 
 import math
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,11 +14,14 @@ from rewardsmith.audit.exact.comparison import Comparison
 from rewardsmith.audit.exact.planning import Plan
 from rewardsmith.audit.exact.real_runs import RealRuns
 from rewardsmith.audit.exact.witnesses import confirm
-from rewardsmith.audit.subject import SHAPED, TASK
+from rewardsmith.audit.mirror import without_twin
+from rewardsmith.audit.subject import SHAPED, TASK, Recipe
+from rewardsmith.core.budget import Budget
 from rewardsmith.tabular.distances import epic_distance, starc_distance
 from rewardsmith.tabular.solver.undiscounted import EndlessError
 
 _EFFORTS = (30_000, 120_000)  # steps after which no further start is taken up: at first, and for a proof
+_FEW_STATES = 500
 _CHECKED_SEEDS = 6
 _MAX_STEPS_KEPT = 400_000
 _MAX_STATES_FOR_DISTANCES = 200_000
@@ -85,7 +89,20 @@ def run_exact(problem: Problem, evidence: ModelEvidence, patient: bool) -> None:
         NotEnumerable: If not even one start can be explored in full. Unless `patient`, a long memory is reason enough.
     """
     budget = problem.budget.until(0.9 if patient else 0.6)
-    explorer = Explorer(problem.recipe, problem.traits, problem.bootstraps, problem.seed, budget)
+    if alone := without_twin(problem):
+        with suppress(NotEnumerable):  # in a small env, compare the two at every step all the same
+            return _run(
+                problem,
+                evidence,
+                problem.recipe,
+                replace(budget, max_states=min(_FEW_STATES, budget.max_states)),
+                patient,
+            )
+    return _run(problem, evidence, alone or problem.recipe, budget, patient)
+
+
+def _run(problem: Problem, evidence: ModelEvidence, recipe: Recipe, budget: Budget, patient: bool) -> None:
+    explorer = Explorer(recipe, problem.traits, problem.bootstraps, problem.seed, budget)
     explorer.known.patient = patient
     try:
         explorer.explore(_EFFORTS[0])

@@ -1,0 +1,32 @@
+"""Notices when the task env is the very env that the shaped one wraps, so that one step can serve for both."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import gymnasium as gym
+
+from rewardsmith.adapters.episode import play, random_policy, replay
+from rewardsmith.adapters.runner import layers
+from rewardsmith.adapters.snapshots.tracker import Tracker
+from rewardsmith.audit.evidence import Problem
+from rewardsmith.audit.subject import Recipe
+
+_CHECKED_STEPS = 300
+
+
+def without_twin(problem: Problem) -> Recipe | None:
+    """Return a recipe that reads the task's reward inside the shaped env, if that is the same reward."""
+    if problem.recipe.task is None:
+        return None
+    alone = replace(problem.recipe, naming="wrappers", task=None)
+    with closing(problem.recipe()) as both, closing(alone()) as one:
+        assert both.twin
+        *wrappers, task = layers(both.twin)
+        inner = both.env.unwrapped
+        if type(task) is not type(inner) or any(type(wrapper) is not gym.wrappers.TimeLimit for wrapper in wrappers):
+            return None
+        both.reset(problem.seed)
+        if Tracker(task).layout != Tracker(inner).layout:
+            return None
+        trace = play(both, problem.seed, random_policy(both.env.action_space, problem.seed), _CHECKED_STEPS)
+        return alone if replay(one, trace.seed, trace.actions).rewards == trace.rewards else None
