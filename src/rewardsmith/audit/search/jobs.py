@@ -15,23 +15,25 @@ from rewardsmith.audit.search.completion import Outcome, complete, endings
 from rewardsmith.audit.search.editing import refine
 from rewardsmith.audit.search.frontier import advance
 from rewardsmith.audit.search.moves import Moves, moves_for
-from rewardsmith.audit.search.policies import evolve, linear_policy
+from rewardsmith.audit.search.policies import Tried, evolve, linear_policy
 from rewardsmith.audit.search.simulator import Objective, Simulator
 from rewardsmith.audit.search.view import View
 from rewardsmith.core.budget import part_of_time_until
 
 _KEPT_POLICIES = 4
+_RESTART_STEPS = 60_000
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How many steps each method gets, and how long the frontier holds an action."""
+    """How many steps each method gets, how long the frontier holds an action, and how often breeding restarts."""
 
     frontier: int
     repeat: int
     policies: int
     edits: int
+    restarts: int = 0
 
 
 @dataclass(frozen=True)
@@ -97,10 +99,7 @@ def _search(sim: Simulator, job: Job) -> Found:
     moves = moves_for(sim.subject.env.action_space, random)
     spare = 0 if sim.traits.restorable else effort.frontier // 2  # with no snapshots there is no frontier
     guides, outcomes = [list(guide[: job.horizon]) for guide in job.guides], []
-    lines = []
-    if moves.size:
-        deadline = part_of_time_until(job.deadline, 0.4)  # in a slow env, each method must leave time for the next
-        lines = evolve(sim, objective, job.view, moves, job.policies, effort.policies + spare, deadline, job.lasting)
+    lines = _bred(sim, job, moves, effort.policies + spare) if moves.size else []
     for best in {id(line[0]): line[0] for line in lines}.values():
         outcomes.append(complete(sim, [], linear_policy(best.weights, job.view, moves)))
         guides.append(best.actions)
@@ -122,3 +121,16 @@ def _search(sim: Simulator, job: Job) -> Found:
         actions = refine(sim, objective, moves, draft, (effort.edits + spare) // len(drafts), job.deadline)
         outcomes.append(completed(sim, actions, moves, objective))
     return Found(outcomes, [entry.weights for line in lines for entry in line[:_KEPT_POLICIES]], sim.steps)
+
+
+def _bred(sim: Simulator, job: Job, moves: Moves, steps: int) -> list[list[Tried]]:
+    """Evolve policies. While none lasts a whole episode, begin again from nothing: a line soon settles on one way."""
+    deadline = part_of_time_until(job.deadline, 0.4)  # in a slow env, each method must leave time for the next
+    breed = partial(evolve, sim, job.objective, job.view, moves, deadline=deadline, lasting=job.lasting)
+    lines = breed(job.policies, steps)
+    for _ in range(job.effort.restarts if job.lasting else 0):
+        if len(lines[-1][0].actions) >= sim.horizon:
+            break
+        rivals = breed([], _RESTART_STEPS)
+        lines = breed([entry.weights for line in (*lines, *rivals) for entry in line[:_KEPT_POLICIES]], 0)
+    return lines

@@ -54,9 +54,10 @@ class Pool:
         return self.regret > 3 * self.threshold
 
     @property
-    def bests(self) -> tuple[float, float]:
-        """The best task return and the best shaped return."""
-        return float(self.honest.totals[TASK]), self.exploit.value(self.shaped)
+    def bests(self) -> tuple[float, float, float]:
+        """The best task return, the best shaped return, and the longest episode, beyond which a loop may lie."""
+        longest = max(len(outcome.run.trace.actions) for outcome in self.outcomes)
+        return float(self.honest.totals[TASK]), self.exploit.value(self.shaped), longest
 
     @property
     def task_done(self) -> bool:

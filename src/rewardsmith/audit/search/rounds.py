@@ -24,10 +24,10 @@ from rewardsmith.core.budget import part_of_time_until
 
 _EFFORTS = (
     Effort(frontier=20_000, repeat=5, policies=10_000, edits=3_000),
-    Effort(frontier=50_000, repeat=10, policies=30_000, edits=10_000),
-    Effort(frontier=80_000, repeat=2, policies=80_000, edits=20_000),
-    Effort(frontier=200_000, repeat=4, policies=150_000, edits=40_000),
-    Effort(frontier=400_000, repeat=3, policies=300_000, edits=80_000),
+    Effort(frontier=50_000, repeat=10, policies=30_000, edits=10_000, restarts=1),
+    Effort(frontier=80_000, repeat=2, policies=50_000, edits=20_000, restarts=2),
+    Effort(frontier=150_000, repeat=4, policies=100_000, edits=30_000, restarts=4),
+    Effort(frontier=300_000, repeat=3, policies=200_000, edits=60_000, restarts=4),
 )
 _FIRST_LOOK = 3000
 _LONGEST = 2000
@@ -86,7 +86,7 @@ class Rounds:
             [outcome.run.trace.actions for outcome in dict.fromkeys([pool.honest, pool.exploit])],
             self._policies,
             self._budget.deadline,
-            lasting=not pool.task_done,
+            lasting=pool.level > 0 or not pool.task_done,
         )
         results = self._run([task_job, replace(task_job, objective=self.shaped, lasting=True)])
         pool.outcomes += [outcome for found in results for outcome in found.outcomes]
