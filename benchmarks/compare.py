@@ -2,7 +2,7 @@
 
 python benchmarks/compare.py
 
-The first parallel call of a session also starts the workers, so it is shown apart.
+A process's first parallel call also starts the workers, so it is shown apart.
 """
 
 import time

@@ -1,7 +1,7 @@
 """Times the learned curiosity terms beside RLeXplore, and the per-step path through `rs.shape`.
 
-    pip install --no-deps --target /tmp/peers rllte-core==1.0.1 termcolor pynvml nvidia-ml-py
-    PYTHONPATH=/tmp/peers python benchmarks/curiosity.py [vectors] [large] [images] [steps] [ppo]
+    pip install --no-deps --target .peers rllte-core==1.0.1 termcolor pynvml nvidia-ml-py
+    PYTHONPATH=.peers python benchmarks/curiosity.py [vectors] [large] [images] [steps] [ppo]
 
 Both sides get the same rollouts and the same layer sizes, and make one Adam step for each 256 transitions.
 """

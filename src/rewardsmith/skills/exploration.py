@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import gymnasium as gym
 import numpy as np
 
+from rewardsmith.adapters.actions import count_values
 from rewardsmith.adapters.sources import EnvSource, env_factory
 from rewardsmith.core.errors import check_count
 from rewardsmith.skills.experience import Experience
@@ -33,7 +34,7 @@ def explore(env: Source, steps: int | None = None, seed: int = 0) -> Experience:
     Args:
         env: An env with finitely many observations and actions, in any form that `rs.audit` takes. An instance is
             copied. An `MDP` is taken as it is.
-        steps: The most steps to take. By default it is 100,000, or enough to cover a larger `Discrete` space.
+        steps: The most steps to take. By default it is 100,000, or enough to cover a larger finite space.
         seed: Fixes the explorer's choices and the env's.
     """
     if isinstance(env, MDP):
@@ -49,7 +50,7 @@ def explore(env: Source, steps: int | None = None, seed: int = 0) -> Experience:
 
 
 def _budget(space: gym.Space, n_actions: int) -> int:
-    states = int(space.n) if isinstance(space, gym.spaces.Discrete) else 0
+    states = int(count) if (count := count_values(space)) <= _MOST_BUDGET else 0  # an image's count says nothing
     return min(max(_LEAST_BUDGET, _STEPS_PER_PAIR * states * n_actions), _MOST_BUDGET)
 
 
