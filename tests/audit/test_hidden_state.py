@@ -438,3 +438,13 @@ def test_every_start_counts_in_a_large_env():
     report = audit(Long, gamma=0.999)
     assert "all 8,999 starts" in report.coverage
     assert report.regret == pytest.approx(np.mean(0.999 ** np.arange(8999)))
+
+
+def test_a_wrapper_that_pays_at_one_time_alone_needs_no_named_task():
+    class Lucky(gym.Wrapper):
+        def step(self, action):
+            obs, reward, *rest = self.env.step(action)
+            return obs, reward + (obs == 4 and self.unwrapped.t == 4 + 50 and action == WAIT), *rest
+
+    report = rs.audit(Lucky(Corridor(False)))
+    assert (report.regret, codes(report)) == (pytest.approx(0.99**4 - 0.99**54), ["outbids_task"])

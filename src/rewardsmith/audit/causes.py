@@ -43,9 +43,9 @@ def faults(problem: Problem, evidence: Evidence, steps: Steps | None) -> Iterato
 
 def causes(problem: Problem, steps: Steps, witness: Witness, kind: Kind, cycle: Cycle | None) -> list[Finding]:
     """Return what in the reward makes the exploit pay."""
-    if not steps.bonus.any() or witness.gains[SHAPED] < -_TINY:
+    if witness.gains[SHAPED] < -_TINY:  # it is the entropy bonus that pays
         return []
-    if steps.terminated.all():
+    if steps.terminated.all() or not steps.bonus.any():
         return [_outbid(witness)]
     found = _clipping(steps) or _broken_potential(problem, steps, witness)
     found = found or _living_reward(steps, witness, kind) or _one_sided(steps, witness, kind, cycle)

@@ -12,7 +12,7 @@ from rewardsmith.adapters.model.knowledge import LongMemory, NotEnumerable
 from rewardsmith.adapters.snapshots.generators import global_generators_kept
 from rewardsmith.adapters.snapshots.traits import learn_traits
 from rewardsmith.adapters.watchdog import supervised
-from rewardsmith.audit.evidence import Evidence, Followup, Problem
+from rewardsmith.audit.evidence import Evidence, Followup, Problem, Steps
 from rewardsmith.audit.exact.engine import ModelEvidence, run_exact
 from rewardsmith.audit.exact.observed import run_observed
 from rewardsmith.audit.naming import NamedTask, name_task
@@ -67,7 +67,7 @@ def run_audit(name: Callable[[], NamedTask], settings: Settings, call: Mapping[s
         try:
             _gather(problem, named, settings, finite, found)
             steps = found[-1].steps()
-            _settle_doubt(named, steps)
+            _settle_doubt(named, found[-1], steps)
             return make_report(_followup(problem, found[-1], named, settings), steps, True, **labels)
         except KeyboardInterrupt:
             evidence = found[-1] if found else ModelEvidence("exact")
@@ -112,8 +112,9 @@ def _gather(problem: Problem, named: NamedTask, settings: Settings, finite: bool
             found.append(model)
 
 
-def _settle_doubt(named: NamedTask, steps: Any) -> None:
-    if named.doubt and steps is not None:
+def _settle_doubt(named: NamedTask, evidence: Evidence, steps: Steps | None) -> None:
+    """Refuse a guessed task of which the audit saw no sign. An exploit is one, even if only the clock pays it."""
+    if named.doubt and steps and not evidence.witness and not len(evidence.cutoff_changes):
         seen = steps.rewards[:, TASK] if named.recipe.naming == "success" else steps.bonus
         if not seen.any():
             raise RewardsmithError(named.doubt)
