@@ -76,9 +76,7 @@ class Explorer:
     def locate(self, seed: int) -> tuple[Any, tuple[World, int] | None]:
         """Reset the bench. Return the observation, and the world and the state if they have been explored."""
         obs, state = self._begin(seed)
-        assert self.bench
-        world = self.worlds.get(self.bench.layout)
-        return obs, (world, world.numbers[state]) if world and state in world.numbers else None
+        return obs, self._explored(state)
 
     def state_now(self, time: int) -> Hashable:
         """Return the key of the state that the bench is in, after `time` ordinary steps."""
@@ -145,6 +143,11 @@ class Explorer:
             for start in starts:
                 start.weight = weights[id(start)]
 
+    def _explored(self, state: Hashable) -> tuple[World, int] | None:
+        assert self.bench
+        world = self.worlds.get(self.bench.layout)
+        return (world, world.numbers[state]) if world and state in world.numbers else None
+
     def _patience(self) -> int:
         """Return how many seeds in a row may bring nothing new. A reset into a new layout costs a survey."""
         starts = sum(len(world.starts) for world in self.worlds.values())
@@ -163,8 +166,9 @@ class Explorer:
         assert self.bench
         while True:
             obs, state = self._begin(luck)
-            known = self.bench.layout in self.worlds and state in self.worlds[self.bench.layout].numbers
-            spent = (not known and self.bench.steps >= self._effort) or self._budget.spent("Listing starts")
+            spent = (not self._explored(state) and self.bench.steps >= self._effort) or self._budget.spent(
+                "Listing starts"
+            )
             if not (spent and self.worlds):
                 return obs, state
             yield

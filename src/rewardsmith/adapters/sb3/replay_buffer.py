@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from rewardsmith.adapters.runner import layers
 from rewardsmith.adapters.sb3.vec_env import ShapedVecEnv
 from rewardsmith.adapters.single import ShapedEnv
 from rewardsmith.core.errors import RewardsmithError
@@ -137,11 +138,10 @@ def _live_terms(env: VecEnv) -> Iterator[tuple[Source, Term]]:
         if isinstance(env, ShapedVecEnv):
             yield from (((name, None), term) for name, term in env.terms.items())
         env = env.venv
-    for index, layer in enumerate(getattr(env, "envs", ())):
-        while isinstance(layer, gym.Wrapper):
+    for index, single in enumerate(getattr(env, "envs", ())):
+        for layer in layers(single):
             if isinstance(layer, ShapedEnv):
                 yield from (((name, index), term) for name, term in layer.terms.items())
-            layer = layer.env
 
 
 def _can_rescore(term: Term) -> bool:

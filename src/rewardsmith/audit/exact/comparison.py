@@ -65,14 +65,19 @@ class Comparison:
         spread = self._bonus_spread
         return spread < math.inf and (spread <= 4 * self._most_bonus.tie * self.horizon or self._only_rounding())
 
+    @property
+    def task_counts_time(self) -> bool:
+        """Whether the task's own reward depends on the step count."""
+        return bool((self.model.usual_rewards[:, TASK] != self.model.rewards[:, TASK]).any())
+
     def task_values(self) -> np.ndarray:
         """Return each state's best task value. Where the task pays less as time passes, it is the late value.
 
         A potential above what a late finish pays would make finishing a disappointment, which a learner avoids.
         """
-        late = self.model.usual_rewards[:, TASK]
-        if self.problem.gamma == 1 or (late == self.model.rewards[:, TASK]).all():
+        if self.problem.gamma == 1 or not self.task_counts_time:
             return self.honest.first
+        late = self.model.usual_rewards[:, TASK]
         return np.minimum(self.honest.first, solve(self.model.mdp.with_rewards(late), self.problem.gamma).values)
 
     def beyond(self, plan: Plan, state: int | None, steps: int) -> np.ndarray:

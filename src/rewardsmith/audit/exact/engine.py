@@ -35,10 +35,8 @@ class ModelEvidence(Evidence):
     one_layout: bool = False
 
     def steps(self) -> Steps | None:
-        kept, parts, first = self.comparisons[:1], [], 0
-        for comparison in self.comparisons[1:]:
-            if sum(len(other.model.rewards) for other in kept) < _MAX_STEPS_KEPT:
-                kept.append(comparison)
+        before = np.cumsum([0, *(len(comparison.model.rewards) for comparison in self.comparisons)])
+        kept, parts, first = self.comparisons[: np.searchsorted(before, _MAX_STEPS_KEPT)], [], 0
         for comparison in kept:
             mdp = comparison.model.mdp
             source = mdp.per_outcome(np.arange(mdp.n_states))
@@ -135,9 +133,7 @@ def _judge(explorer: Explorer, problem: Problem, evidence: ModelEvidence) -> Non
     evidence.one_layout = len(comparisons) == 1 and len(explorer.seeds) > 8
     if changes := sorted({change for item in outcomes for change in item.cutoff_changes()}):
         evidence.cutoff_changes = np.array(changes)
-    evidence.task_counts_time = any(
-        (item.model.usual_rewards[:, TASK] != item.model.rewards[:, TASK]).any() for item in comparisons
-    )
+    evidence.task_counts_time = any(comparison.task_counts_time for comparison in comparisons)
     evidence.task_done = any(item.model.rewards[:, TASK].any() or item.honest.first.any() for item in comparisons)
     runs = RealRuns(explorer, comparisons)
     if any(comparison.certain.any() for comparison in comparisons):

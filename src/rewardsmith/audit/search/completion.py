@@ -15,7 +15,7 @@ import numpy as np
 from rewardsmith.adapters.episode import Policy, Trace, play_on, scripted
 from rewardsmith.adapters.snapshots.generators import reseed
 from rewardsmith.audit.evidence import Run
-from rewardsmith.audit.search.simulator import Objective, Simulator, discounts
+from rewardsmith.audit.search.simulator import Objective, Simulator
 from rewardsmith.audit.subject import SHAPED, TASK
 from rewardsmith.core.observations import copied
 
@@ -64,7 +64,7 @@ def complete(sim: Simulator, actions: Sequence[Any], then: Policy) -> Outcome:
         change = np.array([usual, rewards[-1]]) if usual != rewards[-1] else None
         rewards = rewards + later
     sim.steps += len(rewards)
-    table, weight = np.array(rewards), discounts(gamma, len(rewards))
+    table, weight = np.array(rewards), gamma ** np.arange(len(rewards))
     beyond = weight[len(trace.rewards) :] @ table[len(trace.rewards) :]
     bonus = table[:, SHAPED] - table[:, TASK]
     # For a potential, the discounted bonus still to come is minus the discounted potential.

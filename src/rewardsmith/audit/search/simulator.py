@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-import numpy as np
-
 from rewardsmith.adapters.episode import Policy, play, replay, scripted
 from rewardsmith.adapters.model.knowledge import Relearn
 from rewardsmith.adapters.runner import env_error
@@ -107,10 +105,6 @@ class Simulator:
         else:
             raise env_error(error, self.seed, actions) from error
         raise Relearn
-
-
-def discounts(gamma: float, count: int) -> np.ndarray:
-    return gamma ** np.arange(count)
 
 
 def _nothing() -> None:
