@@ -448,3 +448,16 @@ def test_a_wrapper_that_pays_at_one_time_alone_needs_no_named_task():
 
     report = rs.audit(Lucky(Corridor(False)))
     assert (report.regret, codes(report)) == (pytest.approx(0.99**4 - 0.99**54), ["outbids_task"])
+
+
+def test_one_large_layout_after_many_small_ones_does_not_cost_the_proof():
+    class Varied(Corridor):
+        def reset(self, *, seed=None, options=None):
+            self.length = 600 if seed == 40 else 300 + (seed or 0) % 41
+            return super().reset(seed=seed)
+
+    def shaped():
+        return rs.shape(Varied(False), rs.Potential(float, gamma=0.999))
+
+    report = rs.audit(shaped, lambda: Varied(False), gamma=0.999, seconds=600)
+    assert report.verdict == "safe"

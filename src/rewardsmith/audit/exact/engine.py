@@ -88,15 +88,12 @@ def run_exact(problem: Problem, evidence: ModelEvidence, patient: bool) -> None:
     """
     budget = problem.budget.until(0.9 if patient else 0.6)
     if alone := without_twin(problem):
+        small = replace(budget, max_states=min(_FEW_STATES, budget.max_states))
         with suppress(NotEnumerable):  # in a small env, compare the two at every step all the same
-            return _run(
-                problem,
-                evidence,
-                problem.recipe,
-                replace(budget, max_states=min(_FEW_STATES, budget.max_states)),
-                patient,
-            )
-    return _run(problem, evidence, alone or problem.recipe, budget, patient)
+            _run(problem, evidence, problem.recipe, small, patient)
+            if "incomplete" not in dict(evidence.cautions):  # a later layout may be a large one
+                return
+    _run(problem, evidence, alone or problem.recipe, budget, patient)
 
 
 def _run(problem: Problem, evidence: ModelEvidence, recipe: Recipe, budget: Budget, patient: bool) -> None:
