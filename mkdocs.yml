@@ -1,5 +1,5 @@
 site_name: rewardsmith
-site_description: Audit, repair and shape reinforcement-learning rewards.
+site_description: Audit, fix and shape reinforcement-learning rewards.
 theme:
   name: material
   font: false
@@ -29,26 +29,28 @@ nav:
   - index.md
   - tutorial.md
   - gallery.md
-  - Guides:
+  - Check a reward:
       - guides/preview.md
       - guides/auditing.md
       - guides/terms.md
-      - guides/runs.md
       - guides/fixing.md
-      - guides/shaping.md
-      - guides/batched.md
       - guides/comparing.md
-      - guides/learners.md
+      - guides/runs.md
+      - guides/batched.md
+      - guides/language-model-rewards.md
+      - guides/step-rewards.md
+  - Help a learner:
+      - guides/shaping.md
       - guides/curiosity.md
+      - guides/curricula.md
+      - guides/free-play.md
+  - Finite problems:
       - guides/solve.md
       - guides/compose.md
+      - guides/learners.md
       - guides/skills.md
       - guides/intrinsic-skills.md
       - guides/reward-search.md
-      - guides/free-play.md
-      - guides/curricula.md
-      - guides/language-model-rewards.md
-      - guides/step-rewards.md
   - Reference:
       - api.md
       - findings.md
