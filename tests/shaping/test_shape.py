@@ -10,6 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import rewardsmith as rs
+from examples.crane import Crane
 from rewardsmith.gymtools.info_keys import UNSCORED
 from tests.shaping.test_conformance import Lifelong, assert_telescopes, bonus, last, phi
 from tests.shaping.walks import ADAPTERS, GAMMA, Walk
@@ -273,3 +274,13 @@ def test_a_reward_may_be_an_array_of_one_number():
     for reward in (np.zeros(2), None, np.nan):
         with pytest.raises(rs.RewardsmithError, match="Make every reward a finite number"):
             paying(reward)
+
+
+@pytest.mark.parametrize("mode", [None, AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_an_env_that_logs_terms_of_its_own_still_reports_its_reward_as_the_tasks(mode):
+    env = SyncVectorEnv([Crane] * 2, autoreset_mode=mode) if mode else Crane()
+    env = rs.shape(env, {"extra": lambda obs, action, next_obs: 7})
+    env.reset(seed=0)
+    for _ in range(100):
+        _, reward, _, _, info = env.step([0, 0] if mode else 0)
+        assert np.allclose([reward - 7, info["task_reward"], info["reward_terms"]["effort"]], -0.01)

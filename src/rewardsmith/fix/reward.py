@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from rewardsmith.core.errors import check_gamma, check_time_limit
 from rewardsmith.fix.edits import Array, EditKind, EpisodeEnds, Namespace, Scalars, TermEdit
 from rewardsmith.fix.signals import StepSignal
+from rewardsmith.gymtools.info_keys import FIX_TERM
 
 Memory = tuple[Array, ...]
 """What each edit remembers of an episode so far."""
 
-TERM_NAME = "fix"  # what the edits add to the reward is logged under this name
+TERM_NAME = FIX_TERM  # what the edits add to the reward is logged under this name
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The entries that shaping and free play put in `info`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from rewardsmith.core.errors import RewardsmithError
@@ -9,6 +10,7 @@ from rewardsmith.core.types import Info
 # the next step that it sees is charged the last value that it took.
 UNSCORED = "unscored_step"
 INNER_REWARD = "rewardsmith_inner_reward"  # where the reward inside the env's wrappers is logged
+FIX_TERM = "fix"  # the term that pays what a fix changes
 SUCCESS_KEYS = ("is_success", "success")  # where envs usually report success
 
 
@@ -24,7 +26,14 @@ def reward_parts(info: Info, reward: Any, bonuses: dict[str, Any]) -> Info:
     if "reward_terms" not in info:
         return {"task_reward": reward, "reward_terms": bonuses}
     inner = info["reward_terms"]
-    return {"reward_terms": inner | {name: inner.get(name, 0.0) + bonuses[name] for name in bonuses}}
+    terms = inner | {name: inner.get(name, 0.0) + bonuses[name] for name in bonuses}
+    return {"task_reward": info.get("task_reward", reward), "reward_terms": terms}
+
+
+def shaped_reward(info: Info, added: Iterable[str]) -> float:
+    """Return what a shaped env paid, given the names of the terms that it adds. Any others are the env's own."""
+    terms = info["reward_terms"]
+    return info["task_reward"] + sum([terms.get(name, 0.0) for name in added])
 
 
 def reset_needed() -> RewardsmithError:

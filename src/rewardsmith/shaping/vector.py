@@ -177,7 +177,7 @@ def _all_with_rewards(info: Info, task: np.ndarray, bonuses: Mapping[str, np.nda
                 name: np.where(ended, value, inner["reward_terms"].get(name, value))
                 for name, value in final["reward_terms"].items()
             }
-    if "reward_terms" not in info:
+    if "reward_terms" not in info or "task_reward" not in info:
         info["task_reward"] = task
     terms = info["reward_terms"] = {**info.get("reward_terms", {})}
     for name, bonus in bonuses.items():

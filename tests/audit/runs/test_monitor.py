@@ -95,3 +95,10 @@ def test_a_task_that_is_not_logged_is_refused():
         alarm(Walk(), [1], task_terms="arive")
     with pytest.warns(UserWarning, match="no key 'won'"):
         alarm(Walk(), [1] * 6, success="won")
+
+
+@pytest.mark.parametrize(("added", "task_return"), [("bonus", 3), ("fix", 1)])
+def test_the_reward_inside_shaping_is_the_task_unless_it_needed_a_fix(added, task_return):
+    monitor = rs.RewardMonitor()
+    monitor.step(5.0, True, False, {"task_reward": 3.0, "reward_terms": {"own": 3.0, added: 2.0}, "is_success": True})
+    assert monitor.figures()["task_return"] == task_return

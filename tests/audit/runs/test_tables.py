@@ -189,11 +189,31 @@ def test_interleaved_envs_are_refused_by_their_column(column, in_turn, tmp_path)
         with pytest.raises(rs.RewardsmithError, match=f"several envs.*{column}"):
             rs.audit_run(source)
     assert answer(path, columns={"env": column}) == answer(table.assign(env_idx=envs, copy=envs))
+    with pytest.raises(rs.RewardsmithError, match="several envs took turns"):
+        rs.audit_run(table)
     if in_turn:
-        with pytest.raises(rs.RewardsmithError, match="cut off at their first row"):
-            rs.audit_run(table)
         with pytest.raises(rs.RewardsmithError, match=f"several envs.*{column}"):
             rs.audit_run(named.assign(done=won | cut).drop(columns=["terminated", "truncated"]))
+
+
+def ends_of(rng, envs):
+    """Return the flags of some envs' steps in turn, with episodes of 10 to 60 steps."""
+    flags = np.zeros((3000, envs), bool)
+    for env in range(envs):
+        flags[np.cumsum(rng.integers(10, 60, size=45)), env] = True
+    return flags[:1200].ravel()
+
+
+@pytest.mark.parametrize("envs", [1, 2, 3, 16])
+def test_rows_are_taken_for_one_envs_only_if_their_ends_show_it(envs):
+    for seed in range(5):
+        done = ends_of(np.random.default_rng(seed), envs)
+        table = {"reward": done * 1.0, "success": done, "done": done}
+        if envs > 1:
+            with pytest.raises(rs.RewardsmithError, match="several envs took turns"):
+                rs.audit_run(table)
+        report = rs.audit_run(table, columns={"env": ""} if envs > 1 else None)
+        assert done.sum() <= sum(period.episodes for period in report.periods) <= done.sum() + 1
 
 
 def test_the_monitor_file_of_stable_baselines3(tmp_path):

@@ -201,9 +201,8 @@ def paid_terms(logged: Mapping[str, np.ndarray], layout: TermLayout) -> dict[str
 
 
 def task_sums(task: LoggedTask, terms: Mapping[str, np.ndarray], reward: np.ndarray) -> np.ndarray:
-    """Return the sums of a task that is some of the terms, or the reward without some."""
-    named = sum((terms[name] for name in task.keys if name in terms), np.zeros_like(reward))
-    return named if task.kind == "terms" else reward - named
+    """Return the sums of a task that is some of the terms."""
+    return sum((terms[name] for name in task.keys if name in terms), np.zeros_like(reward))
 
 
 def with_rest(terms: Mapping[str, np.ndarray], whole: np.ndarray, layout: TermLayout) -> dict[str, np.ndarray]:
@@ -215,8 +214,6 @@ def with_rest(terms: Mapping[str, np.ndarray], whole: np.ndarray, layout: TermLa
     return {**terms, CLIP if layout.total and layout.total.clipped else REST: rest}
 
 
-def own_terms(task: LoggedTask, terms: Mapping[str, np.ndarray], layout: TermLayout) -> frozenset[str]:
+def own_terms(task: LoggedTask, layout: TermLayout) -> frozenset[str]:
     """Return the terms that belong to the task."""
-    if task.kind == "without":
-        return frozenset(terms.keys() - task.keys)
     return frozenset(task.keys if task.kind == "terms" else layout.inner)

@@ -11,7 +11,7 @@ from rewardsmith.audit.task.arguments import check_one_way, checked_names, check
 from rewardsmith.audit.task.terms import COMPUTED_KEY, Table, TermReader, Terms, Total, fit_total, true_terms
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.types import Info, Obs
-from rewardsmith.gymtools.info_keys import SUCCESS_KEYS
+from rewardsmith.gymtools.info_keys import FIX_TERM, SUCCESS_KEYS
 from rewardsmith.terms.bonus import accepts
 
 TASK_REWARD = "task_reward"  # where `rs.shape` logs the env's own reward
@@ -24,12 +24,12 @@ class LoggedTask:
     """Where the task is in a log.
 
     Attributes:
-        kind: The task pays 1 on first `"success"`, the rise of a `"score"`, the sum of some `"terms"`, a logged
-            `"reward"`, or the reward `"without"` some terms.
+        kind: The task pays 1 on first `"success"`, the rise of a `"score"`, the sum of some `"terms"`, or a logged
+            `"reward"`.
         keys: The keys or terms that it reads.
     """
 
-    kind: Literal["success", "score", "terms", "reward", "without"]
+    kind: Literal["success", "score", "terms", "reward"]
     keys: tuple[str, ...]
 
     def __str__(self) -> str:
@@ -41,7 +41,6 @@ class LoggedTask:
             "score": f"the rise of {names[0]}",
             "terms": f"the term{'s' if len(names) > 1 else ''} {' + '.join(names)}",
             "reward": f"the logged {names[0]}",
-            "without": f"the reward without {', '.join(names)}",
         }[self.kind]
 
     @property
@@ -104,17 +103,16 @@ class TaskNaming:
             results[COMPUTED_KEY] = dict(terms)
         return results
 
-    def found(self, keys: Collection[str], is_shaped: bool) -> LoggedTask | None:
+    def found(self, keys: Collection[str], terms: Collection[str], is_shaped: bool) -> LoggedTask | None:
         """Return the task that was named or else, as for `rs.audit`, the env's own reward or its usual success flag.
 
         `is_shaped` is whether a logged task reward differs from the reward.
         """
         if self.task:
             return self.task
-        if self.reader.added and TASK_REWARD not in keys:  # an env that logs `reward_terms` of its own
-            return LoggedTask("without", self.reader.added)
         flags = tuple(key for key in SUCCESS_KEYS if key in keys)
-        if TASK_REWARD in keys and (is_shaped or self.reader.added or not flags):
+        has_bonus = (is_shaped or self.reader.added) and FIX_TERM not in terms  # a reward that needed a fix is no task
+        if TASK_REWARD in keys and (has_bonus or not flags):
             return LoggedTask("reward", (TASK_REWARD,))
         return LoggedTask("success", flags[:1]) if flags else None
 

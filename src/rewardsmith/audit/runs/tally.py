@@ -67,7 +67,7 @@ class Tally:
             reward=reward,
             task=of_task,
             terms=named,
-            task_terms=own_terms(task, named, self._layout),
+            task_terms=own_terms(task, self._layout),
             task_is_success=task.kind == "success",
             task_is_paid=task.is_part_of_reward,
             starts=block.starts[done],
@@ -80,7 +80,8 @@ class Tally:
         """Find the task and how the terms add up, from the first steps that can tell."""
         own = np.nan_to_num(columns[TASK_REWARD]) if TASK_REWARD in columns else None
         if self._task is None:
-            self._task = self._naming.found(columns, is_shaped=own is not None and bool((own != block.rewards).any()))
+            is_shaped = own is not None and bool((own != block.rewards).any())
+            self._task = self._naming.found(columns, terms, is_shaped)
         paying = int(np.count_nonzero(block.rewards))
         if terms and self._steps_fitted < min(paying, _STEPS_TO_FIT):
             beside = own if self._task and self._task.kind == "reward" else None

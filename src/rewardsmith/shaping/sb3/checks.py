@@ -6,10 +6,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.term import Term
-from rewardsmith.shaping.assumptions import Assumption
 from rewardsmith.shaping.sb3.critic import Critic
 from rewardsmith.shaping.sb3.replay_buffer import CuriosityReplayBuffer
-from rewardsmith.shaping.sb3.vec_env import shaping_wrappers, wrappers
+from rewardsmith.shaping.sb3.vec_env import env_assumptions, shaping_wrappers, wrappers
 
 
 def check_setup(model: BaseAlgorithm) -> None:
@@ -46,14 +45,6 @@ def check_setup(model: BaseAlgorithm) -> None:
 
 def _has_free_play(env: VecEnv) -> bool:
     return env.has_attr("free_play_steps") and any(env.get_attr("free_play_steps"))
-
-
-def env_assumptions(env: VecEnv) -> list[Assumption]:
-    """Return what each term assumes, whether it shapes the `VecEnv` or the envs inside it."""
-    found = [Assumption.of(term) for layer in shaping_wrappers(env) for term in layer.terms.values()]
-    if env.has_attr("shaping_assumptions"):
-        found += [term for terms in env.env_method("shaping_assumptions") for term in terms]
-    return found
 
 
 def inner_normalizers(env: VecEnv) -> list[tuple[Term, VecNormalize]]:

@@ -9,8 +9,8 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rewardsmith.core.errors import RewardsmithError
-from rewardsmith.shaping.sb3.checks import check_setup, env_assumptions
-from rewardsmith.shaping.sb3.vec_env import shaping_wrappers, wrappers
+from rewardsmith.shaping.sb3.checks import check_setup
+from rewardsmith.shaping.sb3.vec_env import env_assumptions, shaping_wrappers, wrappers
 
 # A new normaliser has seen no spread in the returns, and clips everything. It takes about a discount's horizon of
 # steps in each env, and enough steps in all, before its scale means anything.

@@ -12,7 +12,9 @@ from rewardsmith.audit.runs.trend import Alarm as Alarm
 from rewardsmith.audit.runs.trend import RewardHackingWarning as RewardHackingWarning
 from rewardsmith.core.observations import unstack
 from rewardsmith.core.types import Batch, Obs
-from rewardsmith.shaping.sb3.checks import env_assumptions, inner_normalizers, shape_first
+from rewardsmith.gymtools.info_keys import shaped_reward
+from rewardsmith.shaping.sb3.checks import inner_normalizers, shape_first
+from rewardsmith.shaping.sb3.vec_env import env_assumptions
 
 
 class ShapingMonitor(BaseCallback):
@@ -57,20 +59,19 @@ class ShapingMonitor(BaseCallback):
         self._obs = self._raw(model._last_obs)
         if env.num_envs != self._envs:
             terms, self._envs = env_assumptions(env), env.num_envs
-            added = list(dict.fromkeys(term.name for term in terms))
+            self._added = added = list(dict.fromkeys(term.name for term in terms))
             bootstraps = getattr(getattr(model, "replay_buffer", None), "handle_timeout_termination", True)
             gamma, time_limit = getattr(model, "gamma", 1.0), "bootstrap" if bootstraps else "end"
             self._monitor = RewardMonitor(self.window, **self._naming, gamma=gamma, time_limit=time_limit)
             self._monitor.know_shaping(added, set(added) - {t.name for t in terms if not t.keeps_optimal_policy})
-            self._is_shaped = bool(added)
         elif self.locals.get("reset_num_timesteps", True):
             self._monitor.reset()
         self._steps_unseen = model.num_timesteps - self._monitor.steps
 
     def _on_step(self) -> bool:
         infos, dones = self.locals["infos"], np.asarray(self.locals["dones"])
-        if self._is_shaped and "task_reward" in infos[0]:  # whatever a wrapper further out does to the reward
-            rewards = [info["task_reward"] + sum(info["reward_terms"].values()) for info in infos]
+        if self._added and "task_reward" in infos[0]:  # whatever a wrapper further out does to the reward
+            rewards = [shaped_reward(info, self._added) for info in infos]
         else:
             is_scaled = self._normalizer and self._normalizer.norm_reward
             rewards = self._normalizer.old_reward if is_scaled else self.locals["rewards"]

@@ -12,8 +12,9 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import map_leaves, take
 from rewardsmith.core.term import CompositeTerm, Term
 from rewardsmith.core.types import Batch, Info
+from rewardsmith.gymtools.info_keys import shaped_reward
 from rewardsmith.gymtools.wrappers import layers
-from rewardsmith.shaping.sb3.vec_env import shaping_wrappers
+from rewardsmith.shaping.sb3.vec_env import env_assumptions, shaping_wrappers
 from rewardsmith.shaping.single import ShapedEnv
 from rewardsmith.terms.curiosity.base import Curiosity
 
@@ -41,6 +42,7 @@ class CuriosityReplayBuffer(ReplayBuffer):
 
     def attach(self, env: VecEnv) -> None:
         """Rescore with the curiosity terms that shape `env`. `model.learn` calls this when it resets the env."""
+        self._added = {term.name for term in env_assumptions(env)}
         self.rewards.terms = {source: term for source, term in _live_terms(env) if _can_rescore(term)}
         if not self.rewards.terms:
             raise _nothing_to_rescore()
@@ -51,7 +53,7 @@ class CuriosityReplayBuffer(ReplayBuffer):
         if not self.rewards.terms:
             raise _nothing_to_rescore()
         reported = [
-            info.get("task_reward", paid) + sum(info.get("reward_terms", {}).values())
+            shaped_reward(info, self._added) if "task_reward" in info else paid
             for paid, info in zip(reward, infos, strict=True)
         ]
         if np.any(np.abs(reported - reward) > 1e-5 * (1 + np.abs(reward))):

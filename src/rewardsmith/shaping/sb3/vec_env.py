@@ -8,6 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from rewardsmith.core.term import Term
 from rewardsmith.core.types import Batch
 from rewardsmith.gymtools.sb3_hooks import HookedVecEnv
+from rewardsmith.shaping.assumptions import Assumption
 from rewardsmith.shaping.learner_hook import check_calling_learner
 from rewardsmith.shaping.potential_changes import PotentialWatch
 from rewardsmith.shaping.vector import ShapingHook, keep_final_observations
@@ -55,3 +56,11 @@ def wrappers(env: VecEnv) -> Iterator[VecEnvWrapper]:
 def shaping_wrappers(env: VecEnv) -> list[ShapedVecEnv]:
     """Return those of its wrappers that add terms."""
     return [layer for layer in wrappers(env) if isinstance(layer, ShapedVecEnv) and layer.terms]
+
+
+def env_assumptions(env: VecEnv) -> list[Assumption]:
+    """Return what each term assumes, whether it shapes the `VecEnv` or the envs inside it."""
+    found = [Assumption.of(term) for layer in shaping_wrappers(env) for term in layer.terms.values()]
+    if env.has_attr("shaping_assumptions"):
+        found += [term for terms in env.env_method("shaping_assumptions") for term in terms]
+    return found

@@ -58,7 +58,7 @@ class OptionActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._obs, reward, terminated, truncated, info = self.env.step(primitive)
             discount = self._gamma**elapsed
             total += discount * checked_reward(reward)
-            task_total += discount * info.get("task_reward", 0.0)
+            task_total += discount * checked_reward(info.get("task_reward", reward))
             for name, bonus in info.get("reward_terms", {}).items():
                 terms[name] = terms.get(name, 0.0) + discount * bonus
             if terminated or truncated:

@@ -62,7 +62,8 @@ def whole_column(table: ColumnStore, name: str, values: np.ndarray | None = None
     return values
 
 
-def group_rows(table: ColumnStore, roles: Mapping[str, str]) -> Grouping:
+def group_rows(table: ColumnStore, roles: Mapping[str, str], is_one_env: bool) -> Grouping:
+    """`is_one_env` is the user's word that the rows of several envs do not take turns."""
     if not table.is_ours:
         refuse_summed_row(table, roles)
     key = None
@@ -75,7 +76,7 @@ def group_rows(table: ColumnStore, roles: Mapping[str, str]) -> Grouping:
         if texts:
             refuse_summary_label(table, roles["episode"], names, texts)
     else:
-        names, texts = _numbered(table, roles, key, step), None
+        names, texts = _numbered(table, roles, key, step, is_one_env or "env" in roles), None
     key = _combined(key, names)
     order = _order(key if step is None else _combined(key, step))
     key = key if order is None else key[order]
@@ -111,7 +112,7 @@ def _order(key: np.ndarray) -> np.ndarray | None:
 
 
 def _numbered(
-    table: ColumnStore, roles: Mapping[str, str], groups: np.ndarray | None, step: np.ndarray | None
+    table: ColumnStore, roles: Mapping[str, str], groups: np.ndarray | None, step: np.ndarray | None, knows_envs: bool
 ) -> np.ndarray:
     """Return an episode's number for each row of a table that gives none, from where episodes end."""
     groups = np.zeros(table.rows, np.int64) if groups is None else groups
@@ -123,8 +124,10 @@ def _numbered(
         return np.argsort(order).astype(float)
     begins = np.diff(groups[order], prepend=-1) > 0
     if flags:
-        ends, rows = np.any(list(flags.values()), axis=0), order[groups[order] == groups[0]]
-        refuse_interleaved(table, roles, rows, ends[rows], flags.get("truncated", np.zeros_like(ends))[rows])
+        ends = np.any(list(flags.values()), axis=0)
+        if not knows_envs:
+            rows, cuts = order[groups[order] == groups[0]], flags.get("truncated", np.zeros_like(ends))
+            refuse_interleaved(table, roles, rows, ends[rows], cuts[rows], is_counted=step is not None)
         begins[1:] |= ends[order][:-1]
     if step is not None:
         begins |= step[order] == step.min()

@@ -12,13 +12,17 @@ _ENV_NAME = re.compile(r"(env|worker|rank|actor|proc|process|instance)(_?(id|idx
 _NO_ENV_NAME = re.compile(rf"{START_COLUMN.pattern}|(actions?|rewards?|rew)([_./\[].*|\d*)")
 _IN_TURN = 0.8  # of rows, since an env that is resetting may miss its turn
 _FEWEST = 3  # rounds, or episodes, that make a pattern
-_CUT_AT_ONCE = 0.1  # of the episodes that are cut off
+_BY_CHANCE = 0.01
+_IF_ONE_ENV = 'If they are all one env\'s, pass columns={"env": ""} (--column env=).'
 
 
 def refuse_interleaved(
-    table: ColumnStore, roles: Mapping[str, str], rows: np.ndarray, ends: np.ndarray, cuts: np.ndarray
+    table: ColumnStore, roles: Mapping[str, str], rows: np.ndarray, ends: np.ndarray, cuts: np.ndarray, is_counted: bool
 ) -> None:
-    """`rows` are taken for one env's, in order. `ends` and `cuts` say which of them end an episode, and cut one off."""
+    """`rows` are taken for one env's, in order. `ends` and `cuts` say which of them end an episode, and cut one off.
+
+    `is_counted` is whether a column counts each episode's steps, which would show any mixing.
+    """
     if ends.all():  # a row for each episode
         return
     for name in table.columns:
@@ -30,14 +34,24 @@ def refuse_interleaved(
         ):
             raise RewardsmithError(
                 f"In {table.name}, the rows of several envs seem to take turns, told apart by {name!r}. If so, pass "
-                f"columns={{\"env\": {name!r}}} (--column env=NAME). If they are all one env's, add a column 'episode'."
+                f'columns={{"env": {name!r}}} (--column env=NAME). {_IF_ONE_ENV}'
             )
-    lengths = _cut_lengths(ends, cuts)
-    if (lengths == 1).sum() >= max(_FEWEST, _CUT_AT_ONCE * len(lengths)):
+    if not is_counted and not _shows_one_env(ends, cuts):
         raise RewardsmithError(
-            f"In {table.name}, many episodes are cut off at their first row, as when the rows of several envs take "
-            "turns. Add a column 'env' that tells the envs apart, or a column 'episode'."
+            f"Nothing in {table.name} shows which episode a row belongs to, and its episodes end as close together as "
+            f"they would if the rows of several envs took turns. Add a column 'env' or 'episode'. {_IF_ONE_ENV}"
         )
+
+
+def _shows_one_env(ends: np.ndarray, cuts: np.ndarray) -> bool:
+    """Return whether episodes are all cut off at one length, or none is as short as those of merged envs would be."""
+    lengths, cut = np.diff(np.flatnonzero(ends)), _cut_lengths(ends, cuts)
+    if len(lengths) < _FEWEST or (len(cut) >= _FEWEST and cut.min() == cut.max() > 1):
+        return True
+    if lengths.min() == 1:
+        return False
+    # With two envs, half of the ends fall anywhere among the other env's. More envs make short gaps likelier still.
+    return bool((1 - (lengths.min() - 1) / (lengths.mean() - 1)) ** (len(lengths) / 2) < _BY_CHANCE)
 
 
 def _names_envs(name: str, codes: np.ndarray, ends: np.ndarray, cuts: np.ndarray) -> bool:

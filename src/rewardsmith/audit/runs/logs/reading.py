@@ -61,7 +61,7 @@ class _TableReader:
         self._keys |= {role: name for role, name in roles.items() if role in (TASK_REWARD, "success") or role in given}
         self._computed: dict[str, np.ndarray] = {}
         self._blanks: dict[str, int] = {}
-        self._grouping = group_rows(table, roles)
+        self._grouping = group_rows(table, roles, is_one_env=given.get("env") == "")
         firsts = self._grouping.firsts
         self._length = np.diff(firsts, append=table.rows)
         step = np.arange(table.rows, dtype=np.int32) - np.repeat(firsts.astype(np.int32), self._length)
@@ -96,7 +96,7 @@ class _TableReader:
             reward=reward,
             task=of_task,
             terms=terms,
-            task_terms=own_terms(task, terms, layout),
+            task_terms=own_terms(task, layout),
             task_is_success=task.kind == "success",
             task_is_paid=task.is_part_of_reward,
             starts=self._starts(),
@@ -165,7 +165,7 @@ class _TableReader:
         return found
 
     def _task(self, terms: Mapping[str, np.ndarray], is_shaped: bool) -> LoggedTask:
-        task = self._naming.found(self._keys, is_shaped)
+        task = self._naming.found(self._keys, terms, is_shaped)
         if task is None:
             raise no_task(self._table.name, self._table.columns, terms)
         if task.kind == "success" and task.keys[0] not in self._keys and task.keys[0] in ROLES["success"]:

@@ -71,6 +71,8 @@ def find_roles(names: list[str], given: Mapping[str, str], where: str) -> dict[s
                 f"columns= (--column) maps our names to yours, but {role!r} is not one of ours: {', '.join(ROLES)}, "
                 "reward_<term> and obs_<i>."
             )
+        if (role, column) == ("env", ""):
+            continue
         if column not in names and plain_name(str(column)) not in by_plain:
             raise RewardsmithError(f"{where} has no column {column!r}. Its columns are: {', '.join(names)}.")
         roles[role] = column if column in names else by_plain[plain_name(column)]
