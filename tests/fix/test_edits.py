@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rewardsmith.fix.code import wrapper_code
-from rewardsmith.fix.edits import EditKind, Scalars, TermEdit
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.signals import StepSignal, UserCode
-from rewardsmith.fix.wrapping import with_edits
+from rewardsmith.fix.paying.code import wrapper_code
+from rewardsmith.fix.paying.edits import EditKind, Scalars, TermEdit
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.paying.signals import StepSignal, UserCode
+from rewardsmith.fix.paying.wrapping import with_edits
 from tests.fix.worlds import pasted, rewards
 
 NUMBERS = st.sampled_from([-2.0, -0.5, 0.0, 0.0, 0.25, 1.0, 3.0])

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 import rewardsmith as rs
 from rewardsmith.audit.task.terms import fit_total
 from rewardsmith.core.transitions import Transitions
-from rewardsmith.fix.anatomy import anatomy_of
+from rewardsmith.fix.api import subject_of
+from rewardsmith.fix.drafting.roles import Situation
 from rewardsmith.fix.ledger import LoggedEpisode, TermLedger
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.roles import Situation
-from rewardsmith.fix.subjects import subject_of
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.subjects.anatomy import anatomy_of
 from tests.audit.checks import codes
 from tests.fix.worlds import dock, pasted, rewards, some_actions
 

@@ -9,10 +9,10 @@ import torch
 
 import rewardsmith as rs
 from rewardsmith.audit.diagnose.blame import CLIP
-from rewardsmith.fix.edits import EditKind, TermEdit
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.signals import StepSignal, UserCode
-from rewardsmith.fix.wrapping import with_edits
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.paying.signals import StepSignal, UserCode
+from rewardsmith.fix.paying.wrapping import with_edits
 from rewardsmith.gymtools.tensors.own_terms import OwnTerms
 from rewardsmith.terms import Curve, Feature, FittedFunction, GoalDistance, Subgoals
 from tests.shaping.tensor_walks import TENSOR_ADAPTERS, Legged, ShowsTheLast, TensorWalk

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rewardsmith.cli import options
+from rewardsmith.cli.audit_options import AuditArguments, with_audit_options
 from rewardsmith.cli.exits import exit_for, print_report, prints_to_stderr
 from rewardsmith.core.errors import RewardsmithError
 
@@ -13,26 +14,11 @@ if TYPE_CHECKING:
     from rewardsmith.audit.records import EnvReport
 
 
+@with_audit_options
 def command(
     env: Annotated[str, typer.Argument(help="The shaped env: a registered id, file.py:name or module:name.")],
-    task: options.Task = None,
-    success: options.Success = None,
-    task_terms: options.TaskTerms = None,
-    score: options.Score = None,
-    terms: options.Terms = None,
-    bonus: options.Bonuses = None,
-    gamma: options.Gamma = 0.99,
-    time_limit: options.TimeLimit = "bootstrap",
-    beta: options.Beta = None,
-    honest: options.Honest = None,
-    tolerance: options.Tolerance = None,
-    steps: options.Steps = None,
-    masks: options.Masks = True,
-    env_arg: options.EnvArguments = None,
-    task_arg: options.TaskArguments = None,
-    seed: options.Seed = 0,
+    arguments: AuditArguments,
     seconds: options.Seconds = None,
-    max_states: Annotated[int, typer.Option(help="How many states to list before searching instead.")] = 2_000_000,
     jobs: options.Jobs = 2,
     as_json: options.Json = False,
     html: options.Html = None,
@@ -53,29 +39,7 @@ def command(
     interrupted, failure = False, None
     with prints_to_stderr(), progress_bar() as progress:
         try:
-            report = audit(
-                env,
-                task,
-                success,
-                options.bonus_argument(bonus),
-                gamma,
-                time_limit,
-                seed,
-                task_terms=options.names_argument(task_terms),
-                score=score,
-                terms=options.terms_argument(terms),
-                beta=beta,
-                honest=honest,
-                tolerance=tolerance,
-                steps=steps,
-                masks=masks,
-                env_kwargs=options.keyword_arguments(env_arg),
-                task_kwargs=options.keyword_arguments(task_arg),
-                seconds=seconds,
-                max_states=max_states,
-                jobs=jobs,
-                progress=progress,
-            )
+            report = audit(env, **arguments, seconds=seconds, jobs=jobs, progress=progress)
         except AuditInterrupted as stop:
             report, interrupted = stop.report, True
         try:

@@ -6,29 +6,16 @@ from typing import Annotated
 import typer
 
 from rewardsmith.cli import options
+from rewardsmith.cli.audit_options import AuditArguments, with_audit_options
 from rewardsmith.cli.exits import exit_for, prints_to_stderr
 from rewardsmith.core.errors import check_count
 from rewardsmith.core.files import write_text
 
 
+@with_audit_options
 def command(
     env: Annotated[str, typer.Argument(help="The env to fix: a registered id, file.py:name or module:name.")],
-    task: options.Task = None,
-    success: options.Success = None,
-    task_terms: options.TaskTerms = None,
-    score: options.Score = None,
-    terms: options.Terms = None,
-    bonus: options.Bonuses = None,
-    gamma: options.Gamma = 0.99,
-    time_limit: options.TimeLimit = "bootstrap",
-    beta: options.Beta = None,
-    honest: options.Honest = None,
-    tolerance: options.Tolerance = None,
-    steps: options.Steps = None,
-    masks: options.Masks = True,
-    env_arg: options.EnvArguments = None,
-    task_arg: options.TaskArguments = None,
-    seed: options.Seed = 0,
+    arguments: AuditArguments,
     seconds: Annotated[float | None, typer.Option(help="About how long to audit, and then to look for a fix.")] = None,
     learner: Annotated[
         str | None, typer.Option(metavar="NAME", help="Choose by trial runs of this learner, as for compare.")
@@ -60,28 +47,7 @@ def command(
         trained_by = load_object(learner) if learner and ":" in learner else learner
         training = {"options": options.keyword_arguments(option), "steps": check_count(train_steps, "--train-steps")}
         with progress_bar() as progress:
-            report = audit(
-                env,
-                task=task,
-                success=success,
-                task_terms=options.names_argument(task_terms),
-                score=score,
-                bonus=options.bonus_argument(bonus),
-                terms=options.terms_argument(terms),
-                env_kwargs=options.keyword_arguments(env_arg),
-                task_kwargs=options.keyword_arguments(task_arg),
-                gamma=gamma,
-                time_limit=time_limit,
-                beta=beta,
-                masks=masks,
-                honest=honest,
-                tolerance=tolerance,
-                seed=seed,
-                steps=steps,
-                seconds=seconds,
-                jobs=jobs,
-                progress=progress,
-            )
+            report = audit(env, **arguments, seconds=seconds, jobs=jobs, progress=progress)
             result = fix(
                 report,
                 learner=trained_by,

@@ -5,14 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from rewardsmith.audit.records import EnvReport
 from rewardsmith.audit.runs.records import RunReport
+from rewardsmith.audit.targets import EnvTarget
 from rewardsmith.compare.trainers import TABULAR, make_trainer
 from rewardsmith.core.budget import Progress
 from rewardsmith.core.errors import RewardsmithError, check_count, check_range
 from rewardsmith.core.report import Report
 from rewardsmith.fix.records import Fix
 from rewardsmith.fix.search import FixSearch
-from rewardsmith.fix.subjects import subject_of
+from rewardsmith.fix.subjects.base import FixSubject
+from rewardsmith.fix.subjects.env import EnvSubject
+from rewardsmith.fix.subjects.simulator import SimulatorSubject
 from rewardsmith.fix.trials import raced
 from rewardsmith.gymtools.sources import EnvSource
 
@@ -55,8 +59,8 @@ def fix(
         raise RewardsmithError('options= and cluster= are for trial runs. Name the learner too, as learner="ppo".')
     steps, seeds = check_count(steps, "steps"), check_count(seeds, "seeds")
     seconds = None if seconds is None else check_range(seconds, "seconds", above=True)
-    report = report.env_report if isinstance(report, RunReport) else report
-    subject = subject_of(report)
+    subject = subject_of(report.env_report if isinstance(report, RunReport) else report)
+    report = subject.report
     search = FixSearch(subject, seconds or max(_LEAST_SECONDS, _TIMES_THE_AUDIT * report.seconds), progress)
     written = search.record(())
     if learner is not None:  # a mistake here should not wait for the audits
@@ -93,3 +97,15 @@ def fixed_variant(report: Report, time_limit: str) -> dict[str, EnvSource]:
         return {"fixed": found.env_makers(replace(found.reward, time_limit=time_limit))[0]}
     warnings.warn(f"No fix is among the rewards compared. {reason}", stacklevel=4)
     return {}
+
+
+def subject_of(report: Report) -> FixSubject:
+    """Return what a report is about."""
+    if not isinstance(report, EnvReport):
+        raise RewardsmithError(
+            f"rs.fix takes the report of an env's audit, but got {report!r:.60}. Call rs.fix(rs.audit(env, ...))."
+        )
+    if report.followup is None:
+        raise RewardsmithError("This report was loaded or copied, and so has no env to fix. Run the audit again.")
+    target = report.followup.audited.target
+    return EnvSubject(report, target) if isinstance(target, EnvTarget) else SimulatorSubject(report, target)

@@ -11,9 +11,9 @@ import numpy as np
 from rewardsmith.core.observations import take
 from rewardsmith.core.transitions import Transitions
 from rewardsmith.core.types import Action
-from rewardsmith.fix.edits import EditKind, EpisodeEnds, TermEdit
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.signals import ManySteps, StepSignal, UserCode, observed_in_many
+from rewardsmith.fix.paying.edits import EditKind, EpisodeEnds, TermEdit
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.paying.signals import ManySteps, StepSignal, UserCode, observed_in_many
 
 _LEFT_OVER, _LONGEST = 1e-3, 3000  # the discount, and the step, at which the guess at a cut-off episode's future stops
 _ROUND_OFF = 1e-9

@@ -10,13 +10,12 @@ from rewardsmith.audit.task.resolve import bonus_terms
 from rewardsmith.core.codec import NOT_SAVED, Json, decode, encode
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.record import Record
-from rewardsmith.core.report import Report
-from rewardsmith.fix.code import wrapper_code
-from rewardsmith.fix.edits import TermEdit
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.signals import UserCode
-from rewardsmith.fix.simulator import EditedSimulator
-from rewardsmith.fix.wrapping import with_edits
+from rewardsmith.fix.paying.code import wrapper_code
+from rewardsmith.fix.paying.edits import TermEdit
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.paying.signals import UserCode
+from rewardsmith.fix.paying.simulator import EditedSimulator
+from rewardsmith.fix.paying.wrapping import with_edits
 from rewardsmith.gymtools.array_envs import is_array_env
 from rewardsmith.gymtools.old_style import as_env, is_plain_env, with_old_methods
 from rewardsmith.gymtools.workers import AnyEnv, env_kind
@@ -25,8 +24,6 @@ from rewardsmith.terms.shaper import spare_terms
 
 if TYPE_CHECKING:
     import gymnasium as gym
-
-_REPORTS: dict[str, type[Report]] = {kind.FORMAT[0]: kind for kind in (EnvReport,)}
 
 
 @dataclass(frozen=True)
@@ -86,8 +83,8 @@ class Fix(Record):
     outcome: Literal["fixed", "unchanged", "failed"]
     reason: str = ""
     reward: EditedReward
-    before: Report = field(default=None, repr=False, metadata=NOT_SAVED)  # type: ignore[assignment]
-    report: Report | None = field(default=None, repr=False, metadata=NOT_SAVED)
+    before: EnvReport = field(default=None, repr=False, metadata=NOT_SAVED)  # type: ignore[assignment]
+    report: EnvReport | None = field(default=None, repr=False, metadata=NOT_SAVED)
     exploit: Repaid | None = field(default=None, repr=False)
     honest: Repaid | None = field(default=None, repr=False)
     alternatives: tuple["Fix", ...] = field(default=(), repr=False, metadata=NOT_SAVED)
@@ -166,13 +163,10 @@ class Fix(Record):
         return replace(first, alternatives=tuple(others))
 
 
-def _report_to_json(report: Report | None) -> Json:
+def _report_to_json(report: EnvReport | None) -> Json:
     """Leave out the audit's call, which may spell a bonus or a success test as code."""
-    if report is None:
-        return None
-    content = report._encoded()
-    return content | ({"call": {}} if "call" in content else {}) | {"format": report.FORMAT[0]}
+    return None if report is None else report._encoded() | {"call": {}}
 
 
-def _report_from_json(content: Json) -> Report | None:
-    return None if content is None else _REPORTS[content["format"]]._decoded(content)
+def _report_from_json(content: Json) -> EnvReport | None:
+    return None if content is None else EnvReport._decoded(content)

@@ -8,16 +8,17 @@ from itertools import islice
 
 import numpy as np
 
+from rewardsmith.audit.records import EnvReport
 from rewardsmith.core.budget import Progress
 from rewardsmith.core.findings import FindingCode
-from rewardsmith.core.report import Report, Verdict
-from rewardsmith.fix.drafts import Drafter
-from rewardsmith.fix.edits import TermEdit
+from rewardsmith.core.report import Verdict
+from rewardsmith.fix.drafting.drafts import Drafter
+from rewardsmith.fix.drafting.weights import MARGINS, as_drafted, settled
 from rewardsmith.fix.ledger import TermLedger
+from rewardsmith.fix.paying.edits import TermEdit
+from rewardsmith.fix.paying.signals import StepSignal
 from rewardsmith.fix.records import Fix, Repaid
-from rewardsmith.fix.signals import StepSignal
-from rewardsmith.fix.subjects import FixSubject
-from rewardsmith.fix.weights import MARGINS, as_drafted, settled
+from rewardsmith.fix.subjects.base import FixSubject
 
 _PASSED = (Verdict.SAFE, Verdict.UNREFUTED)
 _TRIES_A_DRAFT = 3
@@ -40,7 +41,7 @@ class FixSearch:
     def __init__(self, subject: FixSubject, seconds: float, progress: Progress | None = None) -> None:
         self._subject, self._seconds, self._progress = subject, seconds, progress
         self._began = time.time()
-        self._checked: dict[tuple[TermEdit, ...], Report] = {}
+        self._checked: dict[tuple[TermEdit, ...], EnvReport] = {}
         self._lost: Counter[str] = Counter()
         self._read_episodes({})
 

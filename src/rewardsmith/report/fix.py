@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rewardsmith.audit.records import EnvReport
-from rewardsmith.fix.code import constructor_arguments
-from rewardsmith.fix.edits import EditKind, TermEdit
+from rewardsmith.fix.paying.code import constructor_arguments
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.paying.signals import StepSignal, spelled_path
 from rewardsmith.fix.records import Fix, Repaid
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.signals import StepSignal, spelled_path
 from rewardsmith.report.document import Block, Code, Document, Lines, Paragraph, Section, Table
 from rewardsmith.report.env_audit import spelled
 
@@ -39,7 +38,7 @@ def fix_document(fix: Fix, for_page: bool, path: str | None = None) -> Document:
     if fix.outcome == "fixed":
         sections.append(Section("To paste", _to_paste(fix, for_page)))
     verdict = fix.report.verdict if fix.report else None if fix.edits else fix.before.verdict
-    return Document(_headline(fix), sections, verdict, getattr(fix.before, "env", ""))
+    return Document(_headline(fix), sections, verdict, fix.before.env)
 
 
 def _headline(fix: Fix) -> str:
@@ -109,7 +108,7 @@ def _payments(fix: Fix, exploit: Repaid, honest: Repaid) -> list[Block]:
     tones = ["plain" if row[0] in edited or row is rows[-1] else "faint" for row in rows]
     blocks: list[Block] = [Table(headings, rows, tones)]  # type: ignore[arg-type]
     if fix.outcome == "failed":
-        names = fix.before.action_names if isinstance(fix.before, EnvReport) else {}
+        names = fix.before.action_names
         lines = [("Start", f"reset(seed={exploit.start})")]
         for label, episode in (("Exploit", exploit), ("Honest", honest)):
             lines.append((label, f"{spelled(episode.actions, names)}: a task return of {episode.task_return:.4g}"))

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from rewardsmith.fix.edits import EditKind, TermEdit
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.signals import OBSERVED, StepSignal
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.paying.signals import OBSERVED, StepSignal
 from rewardsmith.terms.fitted import Feature, FittedFunction, fingerprints
 
 _MOST_STATES = 100_000

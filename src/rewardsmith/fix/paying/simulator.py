@@ -9,8 +9,8 @@ import numpy as np
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import flat_features
 from rewardsmith.core.types import Batch
-from rewardsmith.fix.reward import TERM_NAME, EditedReward, Memory
-from rewardsmith.fix.signals import StepSignal, StepSource, observed_in_many
+from rewardsmith.fix.paying.reward import TERM_NAME, EditedReward, Memory
+from rewardsmith.fix.paying.signals import StepSignal, StepSource, observed_in_many
 from rewardsmith.sim.protocol import BatchStep, Simulator, States
 from rewardsmith.terms.fitted import numbers_of
 

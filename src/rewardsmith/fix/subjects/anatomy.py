@@ -10,8 +10,8 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import columns, flat_features, leaves, take
 from rewardsmith.core.types import Obs
 from rewardsmith.fix.ledger import Anatomy, LoggedEpisode
-from rewardsmith.fix.reward import EditedReward
-from rewardsmith.fix.signals import ManySteps, StepSignal, UserCode, numbers_by_path, spelled_path, unused_name
+from rewardsmith.fix.paying.reward import EditedReward
+from rewardsmith.fix.paying.signals import ManySteps, StepSignal, UserCode, numbers_by_path, spelled_path, unused_name
 from rewardsmith.gymtools.info_keys import SUCCESS_KEYS
 from rewardsmith.gymtools.thumbnails import has_thumbnails
 

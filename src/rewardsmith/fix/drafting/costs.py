@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rewardsmith.fix.anatomy import END, ONE
-from rewardsmith.fix.edits import EditKind, TermEdit
 from rewardsmith.fix.ledger import TermLedger
-from rewardsmith.fix.signals import StepSignal
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
+from rewardsmith.fix.paying.signals import StepSignal
+from rewardsmith.fix.subjects.anatomy import END, ONE
 from rewardsmith.terms.fitted import numbers_of
 
 _MOST_PARTS = 4

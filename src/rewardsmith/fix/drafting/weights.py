@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rewardsmith.fix.edits import EditKind, TermEdit
 from rewardsmith.fix.ledger import TermLedger
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
 
 # A bad episode must lose by this share of its regret. A bare win would leave a learner nothing to climb.
 MARGINS = (0.5, 0.2, 0.02)

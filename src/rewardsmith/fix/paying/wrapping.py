@@ -14,10 +14,10 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.term import Term
 from rewardsmith.core.transitions import Transitions
 from rewardsmith.core.types import Action, Batch, EnvStep, Info, Obs, Space
-from rewardsmith.fix.array_signals import ArraySource
-from rewardsmith.fix.edits import Scalars
-from rewardsmith.fix.reward import TERM_NAME, EditedReward, Memory
-from rewardsmith.fix.signals import (
+from rewardsmith.fix.paying.array_signals import ArraySource
+from rewardsmith.fix.paying.edits import Scalars
+from rewardsmith.fix.paying.reward import TERM_NAME, EditedReward, Memory
+from rewardsmith.fix.paying.signals import (
     INNER_KEY,
     OBSERVED,
     ManySteps,

@@ -7,7 +7,7 @@ from typing import Any
 from rewardsmith.audit.task.terms import TermReader
 from rewardsmith.core.array_api import Array, flat_rows, like, namespace
 from rewardsmith.core.array_steps import ArrayStep
-from rewardsmith.fix.signals import InfoPath, StepSignal, StepSource, UserCode, not_logged
+from rewardsmith.fix.paying.signals import InfoPath, StepSignal, StepSource, UserCode, not_logged
 from rewardsmith.terms.bonus import outcome_bonus
 
 

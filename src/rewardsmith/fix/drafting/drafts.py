@@ -8,15 +8,15 @@ from functools import cache, cached_property
 import numpy as np
 
 from rewardsmith.core.findings import FindingCode
-from rewardsmith.fix.anatomy import TASK
-from rewardsmith.fix.choices import Choices
-from rewardsmith.fix.costs import missing_costs
-from rewardsmith.fix.edits import EditKind, TermEdit
-from rewardsmith.fix.endings import penalty_for, prize_for
+from rewardsmith.fix.drafting.choices import Choices
+from rewardsmith.fix.drafting.costs import missing_costs
+from rewardsmith.fix.drafting.endings import penalty_for, prize_for
+from rewardsmith.fix.drafting.roles import Situation, TermRole
+from rewardsmith.fix.drafting.weights import Draft, Knob, rounded
 from rewardsmith.fix.ledger import TermLedger
-from rewardsmith.fix.roles import Situation, TermRole
-from rewardsmith.fix.subjects import FixSubject
-from rewardsmith.fix.weights import Draft, Knob, rounded
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
+from rewardsmith.fix.subjects.anatomy import TASK
+from rewardsmith.fix.subjects.base import FixSubject
 
 _STYLES = 3
 _OTHER_SIZES = {"larger": 3.0, "smaller": 1 / 3}

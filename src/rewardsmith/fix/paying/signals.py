@@ -14,7 +14,7 @@ from rewardsmith.core.errors import RewardsmithError, checked_reward
 from rewardsmith.core.observations import flat_features, stack, unstack
 from rewardsmith.core.transitions import Transitions
 from rewardsmith.core.types import Action, Batch, Info, Obs
-from rewardsmith.fix.edits import Array, Namespace, Scalars
+from rewardsmith.fix.paying.edits import Array, Namespace, Scalars
 from rewardsmith.gymtools.info_keys import INNER_REWARD
 from rewardsmith.terms.bonus import accepts
 from rewardsmith.terms.fitted import FittedFunction, numbers_of

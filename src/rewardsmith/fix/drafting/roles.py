@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rewardsmith.fix.anatomy import END
 from rewardsmith.fix.ledger import TermLedger
-from rewardsmith.fix.signals import StepSignal
+from rewardsmith.fix.paying.signals import StepSignal
+from rewardsmith.fix.subjects.anatomy import END
 
 _GOOD_END = "(a good end)"
 _STANDS_OUT = 3  # a prize is so many times what any other step pays

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from rewardsmith.fix.edits import EditKind, TermEdit
-from rewardsmith.fix.roles import Situation, TermRole
-from rewardsmith.fix.signals import StepSignal, unused_name
-from rewardsmith.fix.subjects import FixSubject
-from rewardsmith.fix.weights import rounded
+from rewardsmith.fix.drafting.roles import Situation, TermRole
+from rewardsmith.fix.drafting.weights import rounded
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
+from rewardsmith.fix.paying.signals import StepSignal, unused_name
+from rewardsmith.fix.subjects.base import FixSubject
 
 # A stream is felt on each of the steps that a learner's advantage spans. A rise is paid once, so it must be larger.
 _TEACHING_SCALES = (10.0, 20.0, 30.0)

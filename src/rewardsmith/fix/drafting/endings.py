@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rewardsmith.fix.anatomy import END
-from rewardsmith.fix.edits import EditKind, TermEdit
-from rewardsmith.fix.roles import Situation, TermRole
-from rewardsmith.fix.weights import Knob, rounded
+from rewardsmith.fix.drafting.roles import Situation, TermRole
+from rewardsmith.fix.drafting.weights import Knob, rounded
+from rewardsmith.fix.paying.edits import EditKind, TermEdit
+from rewardsmith.fix.subjects.anatomy import END
 
 PRIZE, PENALTY = "prize", "penalty"
 _GUIDES = (EditKind.POTENTIAL, EditKind.DIFFERENCE, EditKind.BEST)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rewardsmith.core.errors import check_gamma, check_time_limit
-from rewardsmith.fix.edits import Array, EditKind, EpisodeEnds, Namespace, Scalars, TermEdit
-from rewardsmith.fix.signals import StepSignal
+from rewardsmith.fix.paying.edits import Array, EditKind, EpisodeEnds, Namespace, Scalars, TermEdit
+from rewardsmith.fix.paying.signals import StepSignal
 from rewardsmith.gymtools.info_keys import FIX_TERM
 
 Memory = tuple[Array, ...]

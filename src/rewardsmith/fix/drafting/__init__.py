@@ -1,0 +1,1 @@
+"""Proposes edits and their weights, from the episodes that are known."""
