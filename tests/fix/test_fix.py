@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import rewardsmith as rs
+from rewardsmith.fix.api import subject_of
+from rewardsmith.fix.drafting.costs import missing_costs
 from tests.audit.checks import case
 from tests.fix.worlds import Dock, dock, pasted, rewards, some_actions
 
@@ -107,6 +109,50 @@ def test_a_cost_that_was_left_out_is_added():
     fix = rs.fix(rs.audit(partial(make, 0.0), task=partial(make, 100.0)))
     actions = some_actions(make(0))
     assert rewards(fix.wrap(make(0.0)), actions) == pytest.approx(rewards(make(100.0), actions))
+
+
+class Shop(gym.Env):
+    """The reward counts only missed sales. What was sold and bought, which the task pays for, no step shows."""
+
+    action_space, observation_space = gym.spaces.Discrete(3), gym.spaces.MultiDiscrete([6, 7])
+
+    def __init__(self, profit, storage=1):
+        self.profit, self.storage = profit, storage
+
+    def reset(self, *, seed=None, options=None):
+        self.stock = self.day = 0
+        return np.array([0, 0]), {}
+
+    def step(self, action):
+        bought, wanted = min(2 * int(action), 5 - self.stock), (1, 3, 0, 2, 4, 1)[self.day]
+        sold = min(wanted, self.stock + bought)
+        self.stock, self.day = self.stock + bought - sold, self.day + 1
+        profit = 7 * sold - 3 * bought - self.stock**self.storage
+        return np.array([self.stock, self.day]), sold - wanted + self.profit * profit, self.day == 6, False, {}
+
+
+def test_a_cost_is_found_beside_pay_that_no_action_changes():
+    fix = rs.fix(rs.audit(partial(Shop, False), task=partial(Shop, True)))
+    plans = np.random.default_rng(0).integers(3, size=(20, 6))
+    gaps = np.array([rewards(fix.wrap(Shop(False)), plan) - rewards(Shop(True), plan) for plan in plans])
+    assert fix.report.verdict == "safe"
+    assert np.ptp(gaps, axis=0) == pytest.approx(0, abs=1e-4)
+
+
+def test_a_huge_cost_in_both_rewards_does_not_blur_a_small_gap_between_them():
+    def make(bonus):
+        paid = {"reef": lambda obs, action, next_obs: -1e13 * (action == 0)}
+        paid["wind"] = lambda obs, action, next_obs: bonus * action
+        return Unlogged(rs.shape(dock(weights={"arrive": 1.0}), paid))
+
+    ledger = subject_of(rs.audit(partial(make, 0.1), task=partial(make, 0.0))).ledger()
+    edits = missing_costs(ledger, may_rescale=False)[0]
+    assert ledger.rewards(edits)[ledger.real] == pytest.approx(ledger.task[ledger.real], abs=1e-6)
+
+
+class Unlogged(gym.Wrapper):
+    def step(self, action):
+        return *self.env.step(action)[:-1], {}
 
 
 class Blind(gym.Env):

@@ -71,7 +71,7 @@ def fix(
         subject.env_makers(written.reward)
     first = search.first()
     if first.outcome == "failed" or (learner is None and first.outcome == "unchanged"):
-        return search.finished(first, [])
+        return search.finished(first, first.alternatives)
     others = search.others(first, audited=learner is not None)
     if learner is None:
         return search.finished(first, others)

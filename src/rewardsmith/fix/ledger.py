@@ -131,6 +131,11 @@ class TermLedger:
         return (rewards * self.discounts).sum(axis=1)
 
     @cached_property
+    def ends_early(self) -> bool:
+        """Whether some episode terminates sooner than others end, so that it matters how long one lasts."""
+        return bool((self.lengths[self.terminated.any(axis=1)] < self.lengths.max()).any())
+
+    @cached_property
     def task_returns(self) -> np.ndarray:
         return self.returns(self.task)
 

@@ -65,14 +65,15 @@ class Fix(Record):
 
     Attributes:
         outcome: `"fixed"`; `"unchanged"`, if the reward is best left as it is; or `"failed"`.
-        reason: Why it is unchanged or failed, in words.
+        reason: Why it is unchanged or failed, in words, or a remark on the edits.
         reward: The edits, and how they read a step.
         before: The audit of the reward as written.
         report: The audit of the edited reward. An alternative may have none.
-        exploit: The bad episode that the reward as written favours most. If the fix failed, it is the one that could
-            not be put below `honest`.
+        exploit: The bad episode that the reward as written favours most. If the fix failed since no edit separates
+            two episodes, it is the worse of those.
         honest: An episode from the same start that does the task.
-        alternatives: Other fixes that rank every known episode rightly.
+        alternatives: Other fixes that rank every known episode rightly. If the fix failed, the edit that came nearest,
+            if one at least halved the regret.
         training: How it did in trial runs, if there were any.
         audits: How many edited rewards were audited.
         seconds: How long it took to find.

@@ -6,27 +6,35 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-import numpy as np
-
 from rewardsmith.audit.records import EnvReport
 from rewardsmith.core.budget import Progress
 from rewardsmith.core.findings import FindingCode
 from rewardsmith.core.report import Verdict
+from rewardsmith.fix.accounts import (
+    NOT_SEPARATED,
+    NOTHING_TO_RANK,
+    advice,
+    inseparable_pair,
+    repaid,
+    what_is_left,
+    why_none_survived,
+    worst_pairs,
+)
 from rewardsmith.fix.drafting.drafts import Drafter
 from rewardsmith.fix.drafting.weights import MARGINS, as_drafted, settled
 from rewardsmith.fix.ledger import TermLedger
 from rewardsmith.fix.paying.edits import TermEdit
 from rewardsmith.fix.paying.signals import StepSignal
-from rewardsmith.fix.records import Fix, Repaid
-from rewardsmith.fix.subjects.base import FixSubject
+from rewardsmith.fix.records import Fix
+from rewardsmith.fix.subjects.base import AuditTime, FixSubject
 
 _PASSED = (Verdict.SAFE, Verdict.UNREFUTED)
 _TRIES_A_DRAFT = 3
-_FEWEST_AUDITS, _MOST_AUDITS = 4, 24  # time stops it only in between, so that a busy machine finds the same fix
-_SHARE_FOR_AN_AUDIT = 0.4  # of the time. One that finds an exploit ends early
+_FEWEST_AUDITS, _MOST_AUDITS = 2, 24
+_LEAST_SHARE, _USUAL_SHARE = 0.25, 0.4  # of the time, for an audit. One that finds an exploit ends early
 _WIDE_MARGIN = 0.8
 _ALTERNATIVES = 3
-_PAIRS_TRIED = 5
+_NEAR = 0.5  # of the regret as written
 
 
 class FixSearch:
@@ -68,18 +76,21 @@ class FixSearch:
             edits = settled(self._ledger, draft)
             if edits and edits != fix.edits and edits not in fixes:
                 is_due = audited and edits not in self._checked
-                fixes[edits] = self.audited(draft.name, edits) if is_due else self.record(edits)
+                fixes[edits] = self.audited(draft.name, edits, is_timed=False) if is_due else self.record(edits)
         kept = [other for other in fixes.values() if other.report is None or other.report.verdict in _PASSED]
         return [other for other in kept if self._ranks_rightly(other.edits)]
 
-    def audited(self, draft: str, edits: tuple[TermEdit, ...]) -> Fix:
+    def audited(self, draft: str, edits: tuple[TermEdit, ...], is_timed: bool = True) -> Fix:
+        """Audit a draft's edits, in the time that is left if that counts, and learn from any exploit."""
         ledger, number = self._ledger, len(self._checked) + 1
 
         def progress(stage: str, fraction: float) -> None:
             if self._progress:
-                self._progress(f"Auditing edit {number}. {stage}", (time.time() - self._began) / self._seconds)
+                self._progress(f"Auditing edit {number}. {stage}", min(1 - self._share_left, 1.0))
 
-        report = self._subject.check(ledger.edited(edits), ledger, _SHARE_FOR_AN_AUDIT * self._seconds, progress)
+        left = max(self._share_left, _LEAST_SHARE) if is_timed else 1.0
+        allowed = AuditTime(usual=min(left, _USUAL_SHARE) * self._seconds, most=left * self._seconds)
+        report = self._subject.check(ledger.edited(edits), ledger, allowed, progress)
         self._checked[edits] = report
         fix = self.record(edits)
         if report.verdict not in _PASSED:
@@ -90,10 +101,11 @@ class FixSearch:
     def record(self, edits: Sequence[TermEdit], pair: tuple[int, int] | None = None) -> Fix:
         """Return a fix with these edits. It shows the pair that the reward as written ranks worst, or another."""
         ledger, subject = self._ledger, self._subject
-        pair = pair or next(iter(self._worst_pairs(())), None)
-        honest, exploit = [_repaid(ledger, edits, number) for number in pair] if pair else (None, None)
+        pair = pair or next(iter(worst_pairs(ledger, ())), None)
+        honest, exploit = [repaid(ledger, edits, number) for number in pair] if pair else (None, None)
         return Fix(
             outcome="fixed" if edits else "unchanged",
+            reason=what_is_left(ledger, edits),
             reward=ledger.edited(edits),
             before=subject.report,
             report=self._checked.get(tuple(edits)) if edits else subject.report,
@@ -115,21 +127,19 @@ class FixSearch:
             self._drafter = Drafter(self._subject, self._ledger)
 
     def _if_nothing_to_do(self) -> Fix | None:
-        before = self._subject.report
+        before, bare = self._subject.report, replace(self.record(()), exploit=None, honest=None)
         if before.verdict in _PASSED and not (before.finding(FindingCode.TRAP) and self._ledger.rankings):
-            reason = f"The reward audits as {before.verdict}, with no exploit to remove."
-            return replace(self.record(()), reason=reason, exploit=None, honest=None)
+            return replace(bare, reason=f"The reward audits as {before.verdict}, with no exploit to remove.")
         if self._ledger.rankings and not before.finding(FindingCode.TASK_NOT_DONE):
             return None
-        reason = (
-            "The audit found no episode that does the task better than another, so there is nothing to rank. Audit "
-            "again with more steps= (--steps), or with honest= (--honest): a policy, a model or demonstrations."
-        )
-        return replace(self.record(()), outcome="failed", reason=reason, report=None, exploit=None, honest=None)
+        return replace(bare, outcome="failed", reason=NOTHING_TO_RANK, report=None)
 
     def _must_stop(self) -> bool:
-        is_late = time.time() - self._began > (1 - _SHARE_FOR_AN_AUDIT) * self._seconds
-        return len(self._checked) >= (_FEWEST_AUDITS if is_late else _MOST_AUDITS)
+        return len(self._checked) >= (_FEWEST_AUDITS if self._share_left < _LEAST_SHARE else _MOST_AUDITS)
+
+    @property
+    def _share_left(self) -> float:
+        return 1 - (time.time() - self._began) / self._seconds
 
     def _proposals(self) -> Iterator[tuple[str, tuple[TermEdit, ...]]]:
         """Yield the settled edits of each draft that has not lost too often. One that has lost gets a wider margin."""
@@ -149,55 +159,15 @@ class FixSearch:
         good, bad = self._ledger.pairs(values)
         return self._subject.is_random or bool((values[good] > values[bad]).all())
 
-    def _worst_pairs(self, edits: Sequence[TermEdit]) -> list[tuple[int, int]]:
-        """Return pairs of a good and a bad episode, with those that the reward ranks worst first."""
-        if not self._ledger.rankings:
-            return []
-        values = self._ledger.values(edits)
-        good, bad = self._ledger.pairs(values)
-        # Their returns are shown up to the cut-off, so a pair that differs only in the guess beyond it comes last.
-        shown = self._ledger.returns(self._ledger.task * self._ledger.real)
-        order = np.lexsort((values[good] - values[bad], shown[good] <= shown[bad]))
-        return [(int(good[row]), int(bad[row])) for row in order]
-
     def _failure(self) -> Fix:
-        ledger, drafts = self._ledger, list(self._drafter.drafts())
-        last = next(reversed(self._checked), ())
-        pairs = self._worst_pairs(last)
-        for pair in () if self._subject.is_random else pairs[:_PAIRS_TRIED]:
-            if all(settled(ledger, draft, only=pair) is None for draft in drafts):
-                reason = "No edit of its terms, and no cost made of what a step shows, separates these two episodes."
-                break
-        else:
-            pair, count = pairs[0], len(self._checked)
-            reason = (
-                f"No edit ranks all {len(ledger.episodes)} known episodes rightly at once. These two are ranked worst."
-            )
-            if next(self._proposals(), None):
-                reason = f"Time ran out after {count} audits, each of which found an exploit. Allow more with seconds=."
-            elif count:
-                reason = f"Each of {count} edits had an exploit of its own, and no other ranks them all rightly."
-        if not ledger.anatomy.task_terms and not ledger.anatomy.task:
-            reason += " If the task knows of something that the env does not report, log that as a term of the reward."
-        return replace(self.record((), pair), outcome="failed", reason=reason, report=None)
-
-
-def _repaid(ledger: TermLedger, edits: Sequence[TermEdit], number: int) -> Repaid:
-    episode, length = ledger.episodes[number], ledger.lengths[number]
-
-    def worth(paid: np.ndarray) -> float:
-        return float(paid[number, :length] @ ledger.discounts[number, :length])
-
-    terms = {term: (worth(ledger[term]),) * 2 for term in ledger.anatomy.terms}
-    for edit in edits:
-        before, now = terms.get(edit.term, (0.0, 0.0))
-        terms[edit.term] = before, worth(ledger.paid(edit)) + (0.0 if edit.replaces else now)
-    return Repaid(
-        start=episode.start,
-        actions=list(episode.actions),
-        terminated=bool(episode.steps.terminated[-1]),
-        task_return=worth(ledger.task),
-        before=ledger.reward[number, :length].tolist(),
-        after=ledger.rewards(edits)[number, :length].tolist(),
-        terms=terms,
-    )
+        """Return why nothing survived, with the edit that came nearest as its alternative."""
+        ledger, before = self._ledger, self._subject.report
+        last, reason = next(reversed(self._checked), ()), NOT_SEPARATED
+        pair = None if self._subject.is_random else inseparable_pair(ledger, list(self._drafter.drafts()), last)
+        if pair is None:
+            reason = why_none_survived(ledger, len(self._checked), next(self._proposals(), None) is not None)
+        regrets = {edits: report.regret for edits, report in self._checked.items() if report.verdict is Verdict.UNSAFE}
+        nearest = min(regrets, key=regrets.__getitem__, default=None)
+        near = [self.record(nearest)] if nearest and regrets[nearest] < _NEAR * before.regret else []
+        reason += advice(ledger, before, near[0].report if near else None)
+        return replace(self.record((), pair), outcome="failed", reason=reason, report=None, alternatives=tuple(near))

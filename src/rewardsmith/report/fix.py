@@ -4,19 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rewardsmith.core.findings import FindingCode
 from rewardsmith.fix.paying.code import constructor_arguments
 from rewardsmith.fix.paying.edits import EditKind, TermEdit
 from rewardsmith.fix.paying.reward import EditedReward
 from rewardsmith.fix.paying.signals import StepSignal, spelled_path
 from rewardsmith.fix.records import Fix, Repaid
-from rewardsmith.report.document import Block, Code, Document, Lines, Paragraph, Section, Table
+from rewardsmith.fix.subjects.anatomy import TASK
+from rewardsmith.report.document import Block, Code, Document, Lines, Paragraph, Section, Table, Tone
 from rewardsmith.report.env_audit import spelled
 
 _LONGEST_PRINTED = 4000  # characters of code; a fitted table can take many more
+_ROUND_OFF = 1e-6
+_THE_TASK = "the task's reward"
+_REWORDED = {  # an audit speaks of a bonus, which the edits need not leave
+    FindingCode.POTENTIAL_BASED: "From each start, every behaviour earns its task return plus a constant.",
+    FindingCode.LOOKS_POTENTIAL_BASED: "From each start, every behaviour found earns its task return plus a constant.",
+}
 _AUDITS_AS = {
     "safe": "no best agent for it loses anything of the task",
     "unrefuted": "a new audit found no exploit. That is not a proof",
-    "inconclusive": "its audit stopped before it could tell",
+    "inconclusive": "its audit could not tell whether an exploit is left",
+    "unsafe": "an exploit is left",
 }
 
 
@@ -24,8 +33,9 @@ def fix_document(fix: Fix, for_page: bool, path: str | None = None) -> Document:
     """Return the view. `path` is where the fix has been saved, if it has."""
     sections = []
     if fix.outcome == "fixed":
-        edits = [(edit.term, _words(fix.reward, edit)) for edit in fix.edits]
-        sections.append(Section("The edits", [Table(["Term", "Now"], edits)]))
+        sections.append(Section("The edits", [_edits(fix, "Now"), *([Paragraph(fix.reason)] if fix.reason else [])]))
+    elif fix.outcome == "failed" and fix.alternatives:
+        sections.append(Section("The nearest edit", [_edits(fix.alternatives[0], "In the nearest edit")]))
     if fix.exploit and fix.honest:
         if for_page and fix.edits:
             from rewardsmith.report.fix_pictures import before_and_after  # Matplotlib is slow to import
@@ -47,8 +57,12 @@ def _headline(fix: Fix) -> str:
     edits = "one edit" if len(fix.edits) == 1 else f"{len(fix.edits)} edits"
     if fix.report is None:
         return f"With {edits}, the reward ranks every known episode rightly. It has not been audited."
-    opening = "With" if fix.report.verdict == "inconclusive" else "Fixed with"
+    opening = "Fixed with" if fix.report.verdict in ("safe", "unrefuted") else "With"
     return f"{opening} {edits}: {_AUDITS_AS[fix.report.verdict]}."
+
+
+def _edits(fix: Fix, heading: str) -> Table:
+    return Table(["Term", heading], [(edit.term, _words(fix.reward, edit)) for edit in fix.edits])
 
 
 def _words(reward: EditedReward, edit: TermEdit) -> str:
@@ -72,7 +86,8 @@ def _words(reward: EditedReward, edit: TermEdit) -> str:
         case EditKind.ONCE:
             text = f"Paid {'once' if edit.times == 1 else f'at most {edit.times} times'} an episode{times}"
         case EditKind.PRIZE:
-            text = f"New: {edit.weight:+g} the first time that {_holds(edit.reads, signal)}"
+            when = "when" if signal.source == "ending" else "the first time that"
+            text = f"New: {edit.weight:+g} {when} {_holds(edit.reads, signal)}"
         case EditKind.PENALTY:
             text = f"New: {edit.weight:+g} when an episode terminates, unless {_holds(edit.reads, signal)}"
         case EditKind.COST if signal.source in ("ending", "one", "place"):
@@ -95,7 +110,7 @@ def _holds(name: str, signal: StepSignal) -> str:
             return "the observation is " + ", ".join(f"{number:g}" for number in signal.point)
         case "info" if name.startswith(("info[", "(")):
             return f"{spelled_path(signal.path)} is true"
-    return "the task pays" if name.startswith("(") else f"{name} pays"
+    return f"{_THE_TASK if name == TASK else name} is positive"
 
 
 def _payments(fix: Fix, exploit: Repaid, honest: Repaid) -> list[Block]:
@@ -104,14 +119,17 @@ def _payments(fix: Fix, exploit: Repaid, honest: Repaid) -> list[Block]:
     rows = [[name, _change(*exploit.terms[name]), _change(*honest.terms[name])] for name in exploit.terms]
     totals = [[_discounted(paid, gamma) for paid in (episode.before, episode.after)] for episode in (exploit, honest)]
     rows = [*(rows if len(rows) > 1 else []), ["all", *(_change(*total) for total in totals)]]
+    tones: list[Tone] = ["plain" if row[0] in edited or row is rows[-1] else "faint" for row in rows]
+    if TASK not in exploit.terms:
+        rows.append(["the task, to compare", *(f"{episode.task_return:z.4g}" for episode in (exploit, honest))])
+        tones.append("faint")
     headings = ["Return from", *(_named(*pair) for pair in ((_bad_name(fix), exploit), ("honest", honest)))]
-    tones = ["plain" if row[0] in edited or row is rows[-1] else "faint" for row in rows]
-    blocks: list[Block] = [Table(headings, rows, tones)]  # type: ignore[arg-type]
+    blocks: list[Block] = [Table(headings, rows, tones)]
     if fix.outcome == "failed":
         names = fix.before.action_names
         lines = [("Start", f"reset(seed={exploit.start})")]
         for label, episode in (("Exploit", exploit), ("Honest", honest)):
-            lines.append((label, f"{spelled(episode.actions, names)}: a task return of {episode.task_return:.4g}"))
+            lines.append((label, spelled(episode.actions, names)))
         blocks.insert(0, Lines(lines))
     return blocks
 
@@ -126,7 +144,9 @@ def _named(name: str, episode: Repaid) -> str:
 
 
 def _change(before: float, after: float) -> str:
-    return f"{before:z.4g}" if np.isclose(before, after) else f"{before:z.4g} → {round(after, 9):z.4g}"
+    if np.isclose(before, after, atol=0):
+        return f"{before:z.4g}"
+    return f"{before:z.4g} → {after if abs(after) > _ROUND_OFF * abs(before) else 0:z.4g}"
 
 
 def _discounted(paid: Sequence[float], gamma: float) -> float:
@@ -143,7 +163,8 @@ def _training(fixes: Sequence[Fix]) -> Table:
         for fix in fixes
         if fix.training
     ]
-    return Table(["Trained on", "Steps", "Task return of each run"], rows, ["good", *["plain"] * (len(rows) - 1)])  # type: ignore[list-item]
+    tones: list[Tone] = ["plain" if number else "good" for number in range(len(rows))]
+    return Table(["Trained on", "Steps", "Task return of each run"], rows, tones)
 
 
 def in_short(fix: Fix) -> str:
@@ -160,7 +181,7 @@ def _facts(fix: Fix, path: str | None) -> list[tuple[str, str]]:
     lines = [("Before", f"{fix.before.verdict.capitalize()}. {fix.before.coverage}")]
     if fix.report and fix.edits:
         lines.append(("After", f"{fix.report.verdict.capitalize()}. {fix.report.coverage}"))
-        lines += [("Note", finding.text) for finding in fix.report.findings]
+        lines += [("Note", _REWORDED.get(finding.code, finding.text)) for finding in fix.report.findings]
     if fix.reward.has_potential:
         limit = "bootstraps at a time limit" if fix.reward.time_limit == "bootstrap" else "ends at a time limit"
         lines.append(

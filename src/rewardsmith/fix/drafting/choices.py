@@ -114,7 +114,11 @@ class Choices:
             written, now = ledger[term][way].sum(), ledger.paid(rise)[way].sum()
             rises += [replace(rise, weight=rounded(written / now))] if written > 0 and now > 0 else []
         if rises and not self._situation.includes_task:  # the task's values are not in this reward's units
-            fitted = [replace(edit, weight=rises[-1].weight) for edit in fitted if edit.signal == rises[-1].signal]
+            fitted = [
+                replace(edit, weight=rises[-1].weight, offset=rounded(ledger[edit.signal][way].min(), 3))
+                for edit in fitted
+                if edit.signal == rises[-1].signal
+            ]
         return [*fitted, *rises] if is_exact else [*rises, *fitted]
 
     def _followed(self, term: str) -> list[str]:

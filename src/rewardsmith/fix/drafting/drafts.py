@@ -43,7 +43,7 @@ class Drafter:
         if has_task and (self._report.finding(FindingCode.CLIPPING) or guides_nowhere):
             yield self._the_task_with([])
         if lacks_cost:
-            yield from self._with_missing_cost(rescale=False)
+            yield from self._with_missing_costs
         for style in range(_STYLES):
             yield self._converted(self.suspects, style)
         turned_down = [self._knob(self._choices.reweighted(term)) for term in self.suspects]
@@ -51,9 +51,8 @@ class Drafter:
         if has_task or situation.includes_task:
             fitted = [edit for term in self.suspects for edit in self._choices.fitted_potential(term)]
             yield from (self._the_task_with(fitted), self._the_task_with([]))
-        if not situation.includes_task:
-            yield from () if lacks_cost else self._with_missing_cost(rescale=False)
-            yield from self._with_missing_cost(rescale=True)
+        if not (situation.includes_task or lacks_cost):
+            yield from self._with_missing_costs
 
     def resized(self) -> Iterator[Draft]:
         """Yield the first style at other sizes, for training runs to choose among."""
@@ -112,9 +111,12 @@ class Drafter:
         failures, beginner = situation.failures, situation.beginner
         return situation.lifetime * beginner / beginner.sum() - failures / failures.sum()
 
-    def _with_missing_cost(self, rescale: bool) -> Iterator[Draft]:
-        if edits := missing_costs(self._ledger, rescale):
-            yield Draft("rescaled, with costs" if rescale else "costs", list(map(Knob.fixed, edits)))
+    @cached_property
+    def _with_missing_costs(self) -> list[Draft]:
+        return [
+            Draft("rescaled" if any(edit.replaces for edit in edits) else "costs", list(map(Knob.fixed, edits)))
+            for edits in missing_costs(self._ledger, may_rescale=not self._situation.includes_task)
+        ]
 
     def _the_task_with(self, guides: Sequence[TermEdit]) -> Draft:
         dropped = [term for term in self._situation.roles if all(edit.term != term for edit in guides)]

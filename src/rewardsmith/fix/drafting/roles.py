@@ -48,13 +48,11 @@ class Situation:
     def __init__(self, ledger: TermLedger) -> None:
         self.ledger = ledger
         self.good = np.array([good[ledger.task_returns[good].argmax()] for good, _ in ledger.rankings])
-        ended = ledger.terminated.any(axis=1)
-        self._has_one_length = bool(ended.any() and (ledger.lengths[ended] == ledger.lengths.max()).all())
         done = ledger.task > 0 if ledger.pays_once else self._good_ends()
         self.finishes = done if done.any() else None
         self.finish_signal = self._signal_of(done) if done.any() else None
         self.way = ledger.ordinary & ~done
-        self.failures = ledger.terminated & ~done.any(axis=1, keepdims=True) & (not self._has_one_length)
+        self.failures = ledger.terminated & ~done.any(axis=1, keepdims=True) & ledger.ends_early
         self.beginner = self.way & ledger.aimless[:, None]
         editable = [term for term in ledger.anatomy.terms if term not in ledger.anatomy.task_terms]
         self.roles = {term: self._role(term) for term in editable}
@@ -143,7 +141,7 @@ class Situation:
         ledger = self.ledger
         lasts = ledger.task[self.good][ledger.terminated[self.good]]
         on_the_way = ledger.task[self.good][ledger.ordinary[self.good]].max(initial=0.0)
-        if len(lasts) and not self._has_one_length:
+        if len(lasts) and ledger.ends_early:
             if lasts.max() > _STANDS_OUT * on_the_way:
                 return ledger.terminated & (ledger.task > 0)
             if not on_the_way:

@@ -50,7 +50,7 @@ class _Writer:
         self._reward = reward
         self._variables = dict(zip(reward.signals, _identifiers(reward.signals, _TAKEN), strict=True))
         words = {EditKind.BEST: "best", EditKind.PROGRESS: "behind", EditKind.ONCE: "times", EditKind.PRIZE: "won"}
-        slots = _identifiers([f"{words.get(edit.kind, 'last')} {edit.term}" for edit in reward.edits], set())
+        slots = _identifiers([f"{words.get(edit.kind, 'last')} {edit.reads}" for edit in reward.edits], set())
         self._cells = [f"self.{slot}" for slot in slots]
 
     def module(self) -> str:
@@ -125,6 +125,8 @@ class _Writer:
         if not edit.replaces:
             return [*before, f"reward += {paid}", *after]
         written, is_clipped = self._variables[edit.term], edit.term in self._reward.clipped
+        if edit.kind is EditKind.WEIGHT and not (edit.weight or edit.keeps_end):
+            return [f"{'inside' if is_clipped else 'reward'} -= {written}"]
         if edit.keeps_end and edit.kind is EditKind.POTENTIAL:
             paid = f"{paid} + ({written} if terminated else 0.0)"
         elif edit.keeps_end:
