@@ -139,6 +139,13 @@ def test_a_cost_is_found_beside_pay_that_no_action_changes():
     assert np.ptp(gaps, axis=0) == pytest.approx(0, abs=1e-4)
 
 
+def test_the_weights_of_a_cost_that_fits_only_roughly_are_settled_by_its_exploits():
+    fix = rs.fix(rs.audit(partial(Shop, False, storage=2), task=partial(Shop, True, storage=2)))
+    plans, discounts = list(np.ndindex(*[3] * 6)), 0.99 ** np.arange(6)
+    paid, task = ([discounts @ rewards(env, plan) for plan in plans] for env in (fix.wrap(Shop(False)), Shop(True, 2)))
+    assert fix.audits > 1 and task[np.argmax(paid)] == pytest.approx(max(task))
+
+
 def test_a_huge_cost_in_both_rewards_does_not_blur_a_small_gap_between_them():
     def make(bonus):
         paid = {"reef": lambda obs, action, next_obs: -1e13 * (action == 0)}
@@ -158,10 +165,10 @@ class Unlogged(gym.Wrapper):
 class Blind(gym.Env):
     """Which of two like moves is right depends on something that no step shows."""
 
-    action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Discrete(1)
+    action_space, observation_space = gym.spaces.Discrete(3), gym.spaces.Discrete(1)
 
-    def __init__(self, pays):
-        self.pays = pays
+    def __init__(self, pays, toll=0.0):
+        self.pays, self.toll = pays, toll
 
     def reset(self, *, seed=None, options=None):
         self.moves = ()
@@ -169,7 +176,8 @@ class Blind(gym.Env):
 
     def step(self, action):
         self.moves += (action,)
-        return 0, float(self.pays and self.moves == (0, 1, 1, 0)), len(self.moves) == 4, False, {}
+        reward = float(self.pays and self.moves == (0, 1, 1, 0)) + self.toll * (action != 2)
+        return 0, reward, len(self.moves) == 4, False, {"tolls": float(action == 2)}
 
 
 def test_with_no_fix_it_shows_two_episodes_that_no_edit_separates():
@@ -179,6 +187,14 @@ def test_with_no_fix_it_shows_two_episodes_that_no_edit_separates():
     assert "separates these two episodes" in " ".join(str(fix).split())
     with pytest.raises(rs.RewardsmithError, match="No fix was found"):
         fix.wrap(Blind(False))
+
+
+def test_a_failure_tells_of_the_nearest_edit_and_a_tolerance_accepts_it():
+    audit = partial(rs.audit, partial(Blind, False), task=partial(Blind, True, toll=20.0))
+    failed, tolerant = rs.fix(audit()), rs.fix(audit(tolerance=0.1))
+    assert (failed.outcome, tolerant.outcome) == ("failed", "fixed")
+    assert failed.alternatives[0].report.regret == pytest.approx(0.99**3)
+    assert f"from {failed.before.regret:.3g} to 0.97" in failed.reason
 
 
 def test_a_sound_reward_is_left_as_it_is():

@@ -76,7 +76,8 @@ def _words(reward: EditedReward, edit: TermEdit) -> str:
         case EditKind.WEIGHT:
             text = f"Paid less its top of {edit.offset:g}{times}" if edit.offset else f"Times {edit.weight:g}"
         case EditKind.POTENTIAL:
-            text = f"Paid as a potential: {reward.gamma:g} × next − now, of {its}{times}"
+            shift = f" {'less' if edit.offset > 0 else 'plus'} {abs(edit.offset):g}" if edit.offset else ""
+            text = f"Paid as a potential: {reward.gamma:g} × next − now, of {its}{shift}{times}"
         case EditKind.DIFFERENCE:
             text = f"Paid for a rise, and charged for a fall, of {its}{times}"
         case EditKind.BEST:

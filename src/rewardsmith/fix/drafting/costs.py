@@ -41,7 +41,7 @@ def missing_costs(ledger: TermLedger, may_rescale: bool) -> list[tuple[TermEdit,
         if fit.error > _EXACT and not ledger.ends_early:
             parts = {edit: _beyond_luck(ledger, paid[edit], steps) for edit in usable}
             centred = _few_parts(parts, _beyond_luck(ledger, gaps, steps))
-            fit = centred if centred.edits and centred.error < _EXACT else fit
+            fit = centred if centred.edits and centred.error < _WORTH_A_PART * fit.error else fit
         fits.append(fit)
     fits.sort(key=lambda fit: fit.error > _EXACT)
     return [fit.edits for fit in fits if fit.edits and fit.error < _CLOSE]

@@ -21,6 +21,7 @@ from rewardsmith.fix.subjects.base import FixSubject
 _STYLES = 3
 _OTHER_SIZES = {"larger": 3.0, "smaller": 1 / 3}
 _LEAST_SHARE = 0.1  # of its teaching weight, that an edit may be turned down to
+_MOST_OF_A_FIT = 3  # times its fitted weight, that a missing cost may be turned up to
 _SLIGHT = 0.1  # of its regret: a bad episode that loses by less has a term to thank
 # What it costs to take a weight to zero, where doubling the prize costs 1.
 _COST_OF_A_SUSPECT, _COST_OF_A_GUIDE, _COST_OF_ANOTHER = 0.5, 3.0, 20.0
@@ -114,7 +115,7 @@ class Drafter:
     @cached_property
     def _with_missing_costs(self) -> list[Draft]:
         return [
-            Draft("rescaled" if any(edit.replaces for edit in edits) else "costs", list(map(Knob.fixed, edits)))
+            Draft("rescaled" if any(edit.replaces for edit in edits) else "costs", list(map(_loose, edits)))
             for edits in missing_costs(self._ledger, may_rescale=not self._situation.includes_task)
         ]
 
@@ -124,6 +125,12 @@ class Drafter:
         if not self._situation.includes_task:
             edits.append(TermEdit(TASK, EditKind.COST, 1.0))
         return Draft(f"the task with {len(guides)} guides", list(map(Knob.fixed, edits)))
+
+
+def _loose(edit: TermEdit) -> Knob:
+    """Return a fitted weight that may yet be moved, since a fit that is close can still rank some pair wrongly."""
+    low, high = sorted((0.0, _MOST_OF_A_FIT * edit.weight))
+    return Knob(edit, low, high, 1 / (abs(edit.weight) or 1.0))
 
 
 def _at_its_lowest(knob: Knob) -> TermEdit:
