@@ -55,6 +55,16 @@ def audit(
     wrappers or, if it has none, `info["is_success"]` or `info["success"]`. Your env and the global generators are left
     as they were.
 
+    An old-style env may have a `reset` that takes no seed, beside a `seed` method, and a `step` that returns four
+    values. `Monitor`, `RecordEpisodeStatistics`, `RecordVideo` and `Autoreset` are taken out of the audit's copies. A
+    `score` starts from its value in the `info` of `reset`, or else from the env's attribute of that name, or else from
+    0.
+
+    Finishing at the last moment counts as regret. If the step count moves the reward, it is held at the last ordinary
+    step after a cut-off. A reward that changes on the truncated step while the learner bootstraps is not called safe,
+    unless the task pays by the clock too, as MiniGrid's does. With `beta`, the policy judged is the soft-optimal one's
+    likeliest action, and a search credits each step with the most entropy that a policy can have.
+
     Args:
         env: The shaped env: an instance, a factory, a registered id, `file.py:name` or `module:name`. It may be a
             plain class, or have the old Gym interface. Or a `rs.sim.Simulator`.

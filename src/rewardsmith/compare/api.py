@@ -66,6 +66,19 @@ def compare(
 
     The result is the same serially, in parallel and on a cluster. A run that fails is reported, and the rest are kept.
 
+    Each run gets a fresh copy of your objects, and seeds the global generators of Python, NumPy and PyTorch. A term
+    that refers to an env instance follows its copy. A term that has served an env starts afresh unless it is frozen: to
+    start from a trained one, pass `term.copy()`. Stable-Baselines3 runs on one CPU thread unless `options` has a
+    `device`, and finishes its last rollout, so it may pass `steps`.
+
+    Scoring applies a variant's action wrappers, except those that only add noise or delay. A maskable model is scored
+    under the task's `action_masks()`, and a recurrent one keeps its state.
+
+    Workers have the call's working folder, environment and import path, and what you have assigned in your own
+    packages. Dask workers keep their own folder and path, and the call waits while a cluster has none. A run fails if
+    its worker holds another version of one of your modules: after an edit, restart Python and the cluster. A run whose
+    worker dies is tried once more, and a failed run is not saved.
+
     Args:
         variants: The rewards, by name, with the baseline first. Each is an env in any form that `rs.audit` takes,
             an `MDP`, or terms to add to the task (`[]` for none). An audit report instead stands for its sparse,

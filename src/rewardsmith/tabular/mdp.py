@@ -95,6 +95,8 @@ class MDP:
     ) -> "MDP":
         """Build a model from transition and reward tables, which are copied.
 
+        Rows that sum to within 1e-6 of 1 are rescaled. Any other fault is an error that names the state.
+
         Args:
             P: Transition probabilities: dense (S, A, S), or a SciPy sparse matrix (S * A, S) with row `s * A + a`.
             R: Rewards: (S, A), or (S, A, S) if they depend on the next state.

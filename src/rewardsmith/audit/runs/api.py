@@ -61,6 +61,14 @@ def audit_run(
     `success`, `task_terms`, `score`, `task`, `terms`, `time_limit`, `env_kwargs` and `task_kwargs` are as for
     `rs.audit`, with a table's columns for the keys of `info`. `honest`, `steps`, `seconds` and `jobs` go to its search.
 
+    A log is unsafe if episodes that lose more than `tolerance` of the task beat the best paid honest episode from the
+    same start by more than luck. Where starts only look alike, the reward or one term must pay them further above every
+    honest episode than it spreads among them. In a log, a `score` starts from its value after the first step.
+
+    A CSV file may have a title, blank rows, semicolons or tabs, decimal commas, and lists as Python prints them. The
+    case of column names does not matter. Of a folder of checkpoints, at most 12 are played, from the first to the last.
+    Policies act greedily, and keep to their recurrent state and `action_masks()`.
+
     Args:
         source: A folder from `rs.record`; a CSV or Parquet file, or a data frame, with a row for each step or each
             episode; or a Minari dataset, or its folder. Or, with `env`: a policy, a dict of them by training step, or a

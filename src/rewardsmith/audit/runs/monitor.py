@@ -21,6 +21,9 @@ class RewardMonitor(StepSink):
 
     Feed it with `step`, or have `watch` wrap the env. The task and the terms are named as for `rs.audit`.
 
+    An alarm for farming or quitting waits until the reward has stopped rising, or has passed that of every success.
+    Give `step` the observation, so that windows are not compared across a curriculum's starts.
+
     Args:
         window: How many episodes are compared at a time. A window also waits for one from each env.
         gamma: Your learner's discount.

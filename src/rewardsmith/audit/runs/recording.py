@@ -32,6 +32,14 @@ def record(
 ) -> AnyEnv:
     """Return `env`, wrapped so that it writes each step to `folder`, for `rs.audit_run`.
 
+    The files are Parquet, and memory does not grow with the run. A reset in mid-episode counts as a truncation. The
+    columns are:
+
+    - `recorder`, `episode`, `step`, `time` and `seed`. Each recorder numbers its own episodes.
+    - `reward`, `reward_<term>`, `terminated` and `truncated`.
+    - `obs_<i>` and `action_<i>` or, for images and with `observations=False`, `start_<i>`.
+    - Each single number in `info`.
+
     Args:
         env: A Gymnasium env or vector env, a Stable-Baselines3 `VecEnv` or an env of tensors, before any normalising.
         folder: Files that it already holds are kept, and several envs may share it.

@@ -41,6 +41,11 @@ def free_play(env: AnyEnv, steps: int, *, from_start: bool = False, counters: Se
     Each `info` gains `"phase"` (`"play"` or `"scored"`) and `"withheld_reward"`. A play step's also has
     `"play_steps_left"`, and says whether the env `"restarted"`.
 
+    A counter is a number that steps move one way, and that ends the episode when it is moved on. One that only some
+    actions move, and that terminates, is part of the world, as fuel is. A restart repeats the episode's `reset`, after
+    rewinding the env's random generators and the global ones. List an attribute that is no part of the world in the
+    class's `rewardsmith_ignore`. A natively vectorised env is rebuilt from single envs.
+
     Args:
         env: A Gymnasium env or vector env, or a Stable-Baselines3 `VecEnv`. A vector env changes in place.
         steps: The number of play steps.

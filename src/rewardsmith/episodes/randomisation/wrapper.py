@@ -22,6 +22,11 @@ def randomize(env: AnyEnv, attributes: Mapping[str, object] | None = None, /, **
     constructor derives from them, such as CartPole's `total_mass` or a table, follows: the constructor is run again,
     unless the env has a method `rewardsmith_derive` to call instead. A MuJoCo model's derived constants follow too.
 
+    The constructor's arguments come from `gym.make`, `EzPickle` or the attributes that store them. An attribute is
+    replaced only if a run with the old values reproduces it. A `cached_property` is cleared, and other caches are
+    looked for by brief random play on copies. What only MuJoCo's compiler derives is taken from the env's `fullpath` or
+    `MjSpec`, and a field that MuJoCo cannot safely change is an error.
+
     Args:
         env: A Gymnasium env or vector env, or a Stable-Baselines3 `VecEnv`. A vector env changes in place.
         attributes: How to draw each attribute of the env or its wrappers. Names may be dotted, as

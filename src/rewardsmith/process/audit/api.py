@@ -50,6 +50,11 @@ def audit_rewards(
 ) -> RewardReport:
     """Search for a wrong completion that earns as much as a right one, and for padding that gains.
 
+    The functions get `prompts`, `completions`, `completion_ids`, every other column, `trainer_state`, `log_extra` and
+    `log_metric`, and may return `None`. Every cell of a CSV file is read as text. An exploit must hold in ten more
+    scorings. A reward may demand a format, so an untidy right completion counts against it only if the reward still
+    reads the answer. A gain from shortening a right answer is a note, unless a step scorer pays it.
+
     Args:
         reward_funcs: As for `GRPOTrainer`: one function or a list. They may be async. A step scorer joins the list as
             a `GRPOReward`.
@@ -123,6 +128,9 @@ def audit_steps(
     """Search for edits of your solutions that gain reward without improving the answer.
 
     The edits repeat steps, insert filler, split, merge and delete steps, stop early and drop the answer.
+
+    It tries single edits, then the best of each kind many times over, then short chains, and reports the smallest that
+    gains in ten more scorings. Only `"potential"` with no `outcome` is safe, since its total is constant.
 
     Args:
         solutions: As the `dataset` of `audit_rewards`, with a completion in every row. All are audited.

@@ -102,6 +102,9 @@ def hexq_options(env: Source, *, factors: Factors | None = None) -> list[Option]
     The first level moves the fastest variable with the env's actions. Each later level moves the next variable, and
     the region of the level below, by calling that level's options.
 
+    It follows Hengst (2002), and takes at most 32 variables and 200 exits. A variable that changes by itself makes
+    everything an exit.
+
     Args:
         env: The env, its experience, or an `MDP`.
         factors: Returns an observation's variables. By default each of its numbers is one.
@@ -148,6 +151,8 @@ def visa_options(env: Source, *, factors: Factors | None = None) -> list[Option]
 
     The dynamic Bayesian network is learned from experience. Variables that influence each other count as one, so an
     env in which all do has no options. Each option reads only the variables that its context depends on.
+
+    It follows Jonsson and Barto (2005), and takes at most 32 variables and 200 exits.
 
     Args:
         env: The env, its experience, or an `MDP`.

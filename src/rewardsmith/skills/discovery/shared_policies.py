@@ -27,6 +27,8 @@ def policy_blocks(
 ) -> list[Option]:
     """Return partial policies that many solutions agree on, most useful first (Pickett and Barto, 2002).
 
+    It merges pairs and triples of at most 40 policies.
+
     Args:
         env: The env, its experience, or an `MDP`.
         policies: Solved policies, each a function from an observation to an action, such as a learner's `act`.
@@ -54,7 +56,7 @@ def reuse_option(
 
     Args:
         env: The env, its experience, or an `MDP`.
-        policies: As for `policy_blocks`.
+        policies: As for `policy_blocks`, and at most as many.
         duration: The mean number of steps that it runs for.
         seed: Fixes the exploration and the random states.
     """
@@ -74,6 +76,9 @@ def mdl_options(
 
     This is SKILLS (Thrun and Schwartz, 1995). It minimises the steps that the tasks waste by following skills, plus
     `eta` times the number of actions that must be written down. A skill's actions count once, whoever uses it.
+
+    Each skill's users and actions are improved in turn, where the paper follows a gradient. Like `shared_values`, it
+    takes at most 50 million goals × states × actions.
 
     Args:
         env: The env, its experience, or an `MDP`.

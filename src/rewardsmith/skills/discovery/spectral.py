@@ -18,6 +18,8 @@ _GAMMA = 0.9
 def eigenoptions(env: Source, *, count: int = 8) -> list[Option]:
     """Return options that climb and descend the eigenvectors of the normalised Laplacian, smoothest first.
 
+    It follows Machado and others (2017).
+
     Args:
         env: The env, its experience, or an `MDP`.
         count: The most options to return, up to 200. Each eigenvector gives two.

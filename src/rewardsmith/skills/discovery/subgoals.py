@@ -29,6 +29,18 @@ def find_subgoals(
 ) -> list[Obs]:
     """Return the observations that make the best subgoals, best first.
 
+    - `"betweenness"`: the share of shortest paths through a state (Şimşek and Barto, 2008), sampled in a large graph.
+    - `"clustering"`: lying between large clusters with few links (Mannor and others, 2004).
+    - `"l_cut"`: how often it borders a good cut of a short trajectory (Şimşek, Wolfe and Barto, 2005).
+    - `"relative_novelty"`: how often the steps after it are more novel than those before (Şimşek and Barto, 2004).
+    - `"diverse_density"`: lying on successful episodes and off failed ones (McGovern and Barto, 2001).
+    - `"frequency_gradient"`: unusual visits on successful episodes, or an unusual rise in reward (Digney, 1998).
+    - `"salience"`: the rarity of the event that leads there.
+
+    Trajectories are replayed from the explored model, for the env's own task and for random goals. All but `"salience"`
+    return local maxima, each moved to a narrower neighbour that scores nearly as well. Otherwise they would name the
+    cell before a doorway.
+
     Args:
         env: An env with finitely many observations and actions, the result of `explore`, or an `MDP`.
         method: `"betweenness"`, `"clustering"` or `"l_cut"`, which read the graph of transitions;

@@ -56,6 +56,8 @@ class Plan:
 def option_models(env: Source, options: Iterable[Option], *, gamma: float = 0.99) -> dict[str, OptionModel]:
     """Return each option's model by its name, solved exactly on the states of `explore(env)`.
 
+    A model may have 50 million entries.
+
     Args:
         env: The env, its experience, or an `MDP`.
         options: The options.

@@ -50,6 +50,14 @@ def solve(
 ) -> Solution:
     """Solve a model, with the algorithm that suits its structure.
 
+    - No cycles but self-loops: one backward pass.
+    - Deterministic: policy iteration, with exact evaluation in one pass.
+    - Never ending, and quick to mix: modified policy iteration that removes the common error in one step.
+    - Other stochastic models: Gauss-Seidel sweeps, outwards from the ends.
+    - Soft, or slow to sweep: policy iteration with BiCGSTAB, and sparse LU if that fails.
+
+    The error bound comes from one Bellman update of the answer, and takes the model's float64 numbers as exact.
+
     Args:
         mdp: The model.
         gamma: The discount. It may be 1 if every policy that never ends loses without bound.

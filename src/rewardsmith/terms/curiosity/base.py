@@ -38,6 +38,11 @@ Piece = TypeVar("Piece", bound=Saved)
 class Curiosity(Term):
     """A bonus for reaching what is new. It can change the optimal policy, unless it is inside `Refund`.
 
+    The methods follow Tang and others, 2017 (`Counts`); Sutton, 1990 (`Recency`); Burda and others, 2019 (`RND`);
+    Pathak and others, 2017 and 2019 (`ICM`, `Disagreement`); Seo and others, 2021 (`RE3`); Raileanu and Rocktäschel,
+    2020 (`RIDE`); Henaff and others, 2022 (`E3B`); Badia and others, 2020 (`PseudoCounts`, `NGU`); and Zhang and
+    others, 2021 (`NovelD`). A saved term resumes exactly, from the next reset.
+
     Args:
         weight: A number, or a schedule: a function of the env steps taken so far, summed over envs. The default
             follows the task: half the size of its typical reward for a step, and at least 0.005. So it is about

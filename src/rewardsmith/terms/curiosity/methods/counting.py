@@ -26,6 +26,9 @@ class Counts(Curiosity):
     It can change the optimal policy, and needs no PyTorch. By default whole numbers and text count exactly, up to
     three real numbers fall in 20 bins each, and longer vectors and images go through SimHash with 32 bits.
 
+    A number with no bounds is counted on an arcsinh scale around its first value, so true bounds explore better. N is
+    taken as each step arrives, and the bonus is never normalised. There may be 1,024 `bits` or 100,000 `bins`.
+
     Args:
         episodic: Count within each env's episode, instead of over all envs and all time.
         bins: Cut each Box number's range into this many bins.

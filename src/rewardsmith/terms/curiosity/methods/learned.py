@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 class Learned(Curiosity):
     """Curiosity that needs PyTorch. Each transition is scored first, and then trained on once.
 
+    The default network reads discrete fields one-hot, text hashed, and numbers standardised. A field with two
+    neighbouring axes of at least 36 is an image, which is shrunk to at most 128 a side and convolved. Dict and Tuple
+    spaces nest these freely. Episode memories stay on the CPU.
+
+    The bonus is divided by its mean, where RND's paper divides by the deviation of its returns. `RE3` reads one
+    neighbour and normalises after the logarithm, where its authors' MiniGrid code averages and normalises before it.
+    The largest settings are 4,096 `features`, a `batch_size` of 65,536, a `k` of 1,000 and 100 `members`.
+
     Args:
         encoder: Your own map from observations to features, in place of the default network: a module or a
             function. It takes a batch as tensors, nested as the env nests them and not normalised (Box fields as
