@@ -2,7 +2,8 @@
 
 A `python` block is run, or saved if it has `title="file"`. In a `console` block, each `$ rewardsmith ...` line is
 run, and must exit 0 unless it has a verdict. An audit's verdict is the first word of its comment, or of the output
-shown under it. A block that follows `<!-- not run: reason -->` is skipped.
+shown under it. Each line shown, other than `...`, must be printed. A block that follows `<!-- not run: reason -->` is
+skipped.
 """
 
 import json
@@ -15,7 +16,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- not run: [^\n]*-->\s*)?^```(\w+)(?: title=\"([^\"]+)\")?\n(.*?)^```", re.M | re.S)
-COMMAND = re.compile(r"^\$ rewardsmith (.*)\n(?=(.*))", re.M)
+COMMAND = re.compile(r"^\$ rewardsmith (.*)\n((?:(?!\$ ).*\n)*)", re.M)
 LINE = re.compile(r"(.*?)(?: > (\S+\.\w+))?(?: +# (.*))?")
 EXITS = {"safe": 0, "unrefuted": 0, "unsafe": 1, "inconclusive": 3}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -52,6 +53,8 @@ def run_command(cli, line, shown):
     assert said or not arguments[0].startswith("audit"), f"Say which verdict this gives: {line}"
     verdict = said and said[1].lower()
     assert outcome.code == EXITS.get(verdict, 0), outcome.err or outcome.out
+    for expected in shown.splitlines():
+        assert expected == "..." or " ".join(expected.split()) in " ".join(outcome.out.split()), outcome.out
     if verdict:
         assert verdict == (
             json.loads(outcome.out)["verdict"] if "--json" in arguments else outcome.out.split()[0].lower()

@@ -101,12 +101,6 @@ def test_an_env_file_may_parse_its_own_options(cli, tmp_path, monkeypatch):
     assert cli("audit", f"{tmp_path / 'script.py'}:env").code == 1
 
 
-def test_the_readme_shows_the_real_output():
-    report, readme = rs.audit(f"{ROOT}/examples/crane.py:Crane"), (ROOT / "README.md").read_text(encoding="utf-8")
-    assert str(report) in readme
-    assert str(rs.fix(report)).partition("\n\nimport")[0] in readme
-
-
 INTERRUPTING = """
 import os, signal
 from contextlib import suppress
