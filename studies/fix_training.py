@@ -1,10 +1,10 @@
 """Does a fixed reward teach the task? Beside it: the reward as written, success alone, and `report.repair()`.
 
-python studies/fix_training.py [--learner small_ppo|ppo|sac] [--tasks NAME ...] [--rewards NAME ...] [--seeds 5]
+python studies/fix_training.py [--learner ppo|sac] [--tasks NAME ...] [--rewards NAME ...] [--seeds 5]
 
 A run has learned the task if its final policy succeeds in 24 episodes of 30. Every reward gets the same settings, which
 were chosen on the tasks that the fix was developed on. The reward `chosen` is `rs.fix(report, learner=...)`, whose
-trial runs use other seeds than these. `ppo` and `sac` are Stable-Baselines3's. It resumes if stopped.
+trial runs use other seeds than these. The learners are Stable-Baselines3's. It resumes if stopped.
 """
 
 import argparse
@@ -12,21 +12,22 @@ import time
 from functools import cache, partial
 from pathlib import Path
 
-from flawed_tasks import TASKS
+import torch
+from flawed_tasks import HELD_OUT, TASKS
 from scipy.stats import binomtest
-from small_ppo import small_ppo
 
 import rewardsmith as rs
 from rewardsmith.report.fix import in_short
 
 RUNS = Path(__file__).parent / "runs" / "fix_training"
-PPO = {"n_envs": 16, "n_steps": 64, "batch_size": 256, "n_epochs": 8}
-PPO_STEPS = dict.fromkeys(TASKS, 50_000) | {"pick": 120_000, "point_maze": 30_000, "mountain_car": 40_000}
-SAC = {"n_envs": 4, "batch_size": 128, "learning_starts": 1000, "policy_kwargs": {"net_arch": [64, 64]}}
+NETWORKS = {"net_arch": [64, 64], "optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+PPO = {"n_envs": 16, "n_steps": 64, "batch_size": 256, "n_epochs": 8, "learning_rate": 1e-3}
+SAC = {"n_envs": 4, "batch_size": 128, "learning_starts": 1000, "learning_rate": 3e-3}
+SHARED = {"normalize_observations": True, "policy_kwargs": NETWORKS}
+OTHER_LENGTHS = {"pick": 100_000, "point_maze": 30_000, "door_key": 30_000, "cheetah": 40_000}
 LEARNERS = {  # each with its options, and its steps on each task
-    "small_ppo": (small_ppo, PPO, PPO_STEPS),
-    "ppo": ("ppo", PPO | {"learning_rate": 1e-3, "normalize_observations": True}, PPO_STEPS),
-    "sac": ("sac", SAC | {"learning_rate": 3e-3}, dict.fromkeys(("point_maze", "pendulum", "continuous_car"), 10_000)),
+    "ppo": (PPO | SHARED, dict.fromkeys(TASKS, 50_000) | OTHER_LENGTHS),
+    "sac": (SAC | SHARED, dict.fromkeys(("point_maze", "pendulum", "continuous_car"), 10_000)),
 }
 REWARDS = "fixed", "written", "success", "repaired", "chosen"
 EPISODES, LEARNED, FIRST_SEED = 30, 0.8, 100
@@ -77,11 +78,13 @@ def share(learned, runs):
 
 
 def main(learner, tasks, rewards, seeds):
-    trainer, options, steps = LEARNERS[learner]
+    torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)
+    options, steps = LEARNERS[learner]
     for reward in rewards:
-        learned = []
+        learned = {}
         for task in tasks or steps:
-            training = {"learner": trainer, "options": options, "steps": steps[task]}
+            training = {"learner": learner, "options": options, "steps": steps[task]}
             scores = rs.compare(
                 {reward: variant(task, reward, learner, training)},
                 task=partial(success_alone, TASKS[task]),
@@ -91,14 +94,16 @@ def main(learner, tasks, rewards, seeds):
                 output=RUNS / learner / task,
                 **training,
             ).scores[reward]
-            learned += (scores >= LEARNED - 1e-9).tolist()
-            print(f"{reward:9}{task:15}{sum(learned[-len(scores) :])} of {len(scores)}  {scores.round(2)}", flush=True)
-        print(f"{reward:9}{'all':15}{share(sum(learned), len(learned))}\n", flush=True)
+            learned[TASKS[task]] = (scores >= LEARNED - 1e-9).tolist()
+            print(f"{reward:9}{task:15}{sum(learned[TASKS[task]])} of {len(scores)}  {scores.round(2)}", flush=True)
+        for name, group in {"held out": HELD_OUT, "all": learned}.items():
+            if runs := [run for task in group for run in learned.get(task, ())]:
+                print(f"{reward:9}{name:15}{share(sum(runs), len(runs))}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--learner", choices=LEARNERS, default="small_ppo")
+    parser.add_argument("--learner", choices=LEARNERS, default="ppo")
     parser.add_argument("--tasks", nargs="+", choices=TASKS)
     parser.add_argument("--rewards", nargs="+", choices=REWARDS, default=REWARDS)
     parser.add_argument("--seeds", type=int, default=5)

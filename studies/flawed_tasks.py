@@ -51,15 +51,6 @@ class _SuccessKey(gym.Wrapper):
         return *step, {"is_success": info["success"]}
 
 
-def mountain_car():
-    """Speed pays, so swinging for ever beats the flag."""
-
-    def pay(obs, action):
-        return obs[0] >= 0.5, {"speed": 20 * abs(obs[1]), "flag": 10.0 * (obs[0] >= 0.5)}
-
-    return Rewarded(_made("MountainCar-v0"), pay)
-
-
 def cart_pole():
     """Drive the pole 1 m. The distance costs so much that dropping it pays."""
 
@@ -112,6 +103,37 @@ def continuous_car():
     return Rewarded(_made("MountainCarContinuous-v0", max_episode_steps=300), pay)
 
 
-DEVELOPED_ON = pick, point_maze, mountain_car, cart_pole
-HELD_OUT = acrobot, pendulum, reacher, continuous_car
+def cheetah():
+    """Run 2 m. Going forward pays, going back is free, and a level back pays on every step."""
+
+    def pay(obs, action):
+        terms = {"forward": 0.3 * max(obs[9], 0.0), "level": 0.1 * np.cos(obs[2]), "ctrl": -0.005 * (action @ action)}
+        return obs[0] > 2, {name: float(paid) for name, paid in terms.items()} | {"arrive": 3.0 * (obs[0] > 2)}
+
+    cheetah = _made("HalfCheetah-v5", exclude_current_positions_from_observation=False, max_episode_steps=100)
+    return Rewarded(cheetah, pay)
+
+
+def door_key():
+    """Picking up the key and opening the door pay, each time."""
+    from minigrid.wrappers import ImgObsWrapper
+
+    return _KeyAndDoor(gym.wrappers.FlattenObservation(ImgObsWrapper(_made("MiniGrid-DoorKey-5x5-v0", max_steps=60))))
+
+
+class _KeyAndDoor(gym.Wrapper):
+    def step(self, action):
+        had_key, was_open = self._progress()
+        obs, _, terminated, truncated, _ = self.env.step(action)
+        has_key, is_open = self._progress()
+        terms = {"key": 0.2 * (has_key > had_key), "door": 0.3 * (is_open > was_open), "goal": 1.0 * terminated}
+        return obs, sum(terms.values()), terminated, truncated, {"is_success": terminated, "reward_terms": terms}
+
+    def _progress(self):
+        world = self.unwrapped
+        return world.carrying is not None, any(cell.is_open for cell in world.grid.grid if cell and cell.type == "door")
+
+
+DEVELOPED_ON = pick, point_maze, cart_pole, pendulum, reacher
+HELD_OUT = acrobot, continuous_car, cheetah, door_key
 TASKS = {make.__name__: make for make in (*DEVELOPED_ON, *HELD_OUT)}

@@ -40,7 +40,7 @@ def fix_document(fix: Fix, for_page: bool, path: str | None = None) -> Document:
         if for_page and fix.edits:
             from rewardsmith.report.fix_pictures import before_and_after  # Matplotlib is slow to import
 
-            sections += before_and_after(fix.exploit, fix.honest, fix.reward.gamma)
+            sections += before_and_after(fix.exploit, fix.honest, fix.reward.gamma, _bad_name(fix))
         sections.append(Section("What each term pays", _payments(fix, fix.exploit, fix.honest)))
     if fix.training:
         sections.append(Section("Trial runs", [_training([fix, *fix.alternatives])]))
@@ -129,7 +129,7 @@ def _payments(fix: Fix, exploit: Repaid, honest: Repaid) -> list[Block]:
     if fix.outcome == "failed":
         names = fix.before.action_names
         lines = [("Start", f"reset(seed={exploit.start})")]
-        for label, episode in (("Exploit", exploit), ("Honest", honest)):
+        for label, episode in ((_bad_name(fix).capitalize(), exploit), ("Honest", honest)):
             lines.append((label, spelled(episode.actions, names)))
         blocks.insert(0, Lines(lines))
     return blocks

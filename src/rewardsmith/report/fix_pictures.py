@@ -10,9 +10,10 @@ from rewardsmith.report.charts import COLOURS, chart
 from rewardsmith.report.document import Picture, Pictures, Section
 
 
-def before_and_after(exploit: Repaid, honest: Repaid, gamma: float) -> list[Section]:
+def before_and_after(exploit: Repaid, honest: Repaid, gamma: float, bad_name: str) -> list[Section]:
     """Show how the two episodes' returns grow, under the reward as written and as edited."""
-    before, after = (chart(partial(_returns, exploit, honest, when, gamma)) for when in ("before", "after"))
+    episodes = {bad_name: exploit, "honest": honest}
+    before, after = (chart(partial(_returns, episodes, when, gamma)) for when in ("before", "after"))
     cards = [
         Picture(before, "Each episode's return by step, as the reward was written", "Before", "bad"),
         Picture(after, "Each episode's return by step, with the edits", "After", "good"),
@@ -20,8 +21,8 @@ def before_and_after(exploit: Repaid, honest: Repaid, gamma: float) -> list[Sect
     return [Section("The same two episodes", [Pictures(cards)])]
 
 
-def _returns(exploit: Repaid, honest: Repaid, when: str, gamma: float, axes: Axes) -> None:
-    for name, episode, colour in (("worse for the task", exploit, COLOURS[1]), ("honest", honest, COLOURS[0])):
+def _returns(episodes: dict[str, Repaid], when: str, gamma: float, axes: Axes) -> None:
+    for (name, episode), colour in zip(episodes.items(), (COLOURS[1], COLOURS[0]), strict=True):
         paid = np.array(getattr(episode, when))
         totals = np.cumsum([0, *(paid * gamma ** np.arange(len(paid)))])
         axes.plot(totals, color=colour, label=name, linewidth=2, marker="o", markevery=[-1])

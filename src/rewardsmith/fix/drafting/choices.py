@@ -12,7 +12,11 @@ from rewardsmith.fix.paying.signals import StepSignal, unused_name
 from rewardsmith.fix.subjects.base import FixSubject
 
 # A stream is felt on each of the steps that a learner's advantage spans. A rise is paid once, so it must be larger.
-_TEACHING_SCALES = (10.0, 20.0, 30.0)
+_TEACHING_SCALES = (10.0, 20.0, 30.0, 50.0, 100.0)
+_MOST_FOR_COSTS = 30  # beyond that, the user's costs would count for too little
+# The least that the guides should pay in all, since a new network's values are off by about 1. A stage that a beginner
+# seldom reaches must stand out further.
+_LEAST_PAY, _LEAST_PAY_IN_STAGES = 3.0, 10.0
 _OVER_THE_COSTS = 10  # the guides should be worth so many times what a beginner's fumbling costs
 _FAINT = 0.1  # of what is at stake in the task
 _FOLLOWS = 0.9  # a correlation
@@ -87,12 +91,15 @@ class Choices:
 
     @cached_property
     def _scale(self) -> float:
+        """What a level's rise is multiplied by."""
         situation, ledger = self._situation, self._ledger
-        by_role = {role: [ledger[t] for t in situation.roles if situation.roles[t] is role] for role in TermRole}
-        levels = [*by_role[TermRole.LEVEL], *by_role[TermRole.UNSTEADY]]
-        rise = sum(paid[situation.way].max() - np.median(paid[:, 0]) for paid in levels)
-        costs = [-paid[situation.beginner].mean() for paid in by_role[TermRole.CHARGE] if situation.beginner.any()]
-        needed = _OVER_THE_COSTS * sum(costs) * situation.lifetime
+        levels = [term for term, role in situation.roles.items() if role in (TermRole.LEVEL, TermRole.UNSTEADY)]
+        charges = [term for term, role in situation.roles.items() if role is TermRole.CHARGE]
+        rise = sum(ledger[term][situation.way].max() - np.median(ledger[term][:, 0]) for term in levels)
+        costs = [-ledger[term][situation.beginner].mean() for term in charges if situation.beginner.any()]
+        needed = min(_OVER_THE_COSTS * sum(costs) * situation.lifetime, _MOST_FOR_COSTS * rise)
+        if not self._subject.is_exact:  # a table is indifferent to the size of its rewards
+            needed = max(needed, _LEAST_PAY_IN_STAGES if any(map(situation.has_a_cliff, levels)) else _LEAST_PAY)
         return next((scale for scale in _TEACHING_SCALES if scale * rise >= needed), _TEACHING_SCALES[-1])
 
     def _once(self, term: str) -> TermEdit:
