@@ -59,6 +59,14 @@ def test_the_table_of_returns_is_what_the_envs_pay():
         assert sum(after for _, after in episode.terms.values()) == pytest.approx(0.99 ** np.arange(len(paid)) @ paid)
 
 
+def test_the_worth_of_an_episode_that_is_cut_off_is_that_of_its_going_on():
+    fix = rs.fix(rs.audit(dock))
+    actions = [*fix.exploit.actions, *[1] * 700]  # it waits by the dock
+    endless = [0.99 ** np.arange(len(actions)) @ rewards(env, actions) for env in (Dock(), fix.wrap(Dock()))]
+    assert fix.exploit.worth == pytest.approx(endless, abs=0.03)
+    assert "past the cut-off" in str(fix)
+
+
 def test_two_terms_that_are_each_enough_are_both_edited():
     fix = rs.fix(rs.audit(partial(dock, weights={"near": 0.3, "alive": 0.2, "arrive": 2.0}), task_terms=["arrive"]))
     assert {"near", "alive"} <= set(kinds(fix)) and "arrive" not in kinds(fix)

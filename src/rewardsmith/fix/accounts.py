@@ -34,21 +34,22 @@ def repaid(ledger: TermLedger, edits: Sequence[TermEdit], number: int) -> Repaid
     """Return an episode under the reward as written, and with some edits."""
     episode, length = ledger.episodes[number], ledger.lengths[number]
 
-    def worth(paid: np.ndarray) -> float:
+    def total(paid: np.ndarray) -> float:
         return float(paid[number, :length] @ ledger.discounts[number, :length])
 
-    terms = {term: (worth(ledger[term]),) * 2 for term in ledger.anatomy.terms}
+    terms = {term: (total(ledger[term]),) * 2 for term in ledger.anatomy.terms}
     for edit in edits:
         before, now = terms.get(edit.term, (0.0, 0.0))
-        terms[edit.term] = before, worth(ledger.paid(edit)) + (0.0 if edit.replaces else now)
+        terms[edit.term] = before, total(ledger.paid(edit)) + (0.0 if edit.replaces else now)
     return Repaid(
         start=episode.start,
         actions=list(episode.actions),
         terminated=bool(episode.steps.terminated[-1]),
-        task_return=worth(ledger.task),
+        task_return=total(ledger.task),
         before=ledger.reward[number, :length].tolist(),
         after=ledger.rewards(edits)[number, :length].tolist(),
         terms=terms,
+        worth=(float(ledger.values([])[number]), float(ledger.values(edits)[number])),
     )
 
 

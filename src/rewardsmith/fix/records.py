@@ -35,6 +35,8 @@ class Repaid:
         before: What each step paid.
         after: What it pays now.
         terms: Each term's return, before and after.
+        worth: Its value to the learner, before and after. That counts any entropy bonus, and a guess at what follows a
+            cut-off: that a late stretch repeats.
     """
 
     start: int
@@ -44,6 +46,7 @@ class Repaid:
     before: list[float] = field(repr=False)
     after: list[float] = field(repr=False)
     terms: Mapping[str, tuple[float, float]] = field(repr=False)
+    worth: tuple[float, float] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from rewardsmith.audit.records import EnvReport
 from rewardsmith.core.budget import Progress
 from rewardsmith.core.findings import FindingCode
@@ -26,7 +28,7 @@ from rewardsmith.fix.ledger import TermLedger
 from rewardsmith.fix.paying.edits import TermEdit
 from rewardsmith.fix.paying.signals import StepSignal
 from rewardsmith.fix.records import Fix
-from rewardsmith.fix.subjects.base import AuditTime, FixSubject
+from rewardsmith.fix.subjects.base import FixSubject
 
 _PASSED = (Verdict.SAFE, Verdict.UNREFUTED)
 _TRIES_A_DRAFT = 3
@@ -88,9 +90,8 @@ class FixSearch:
             if self._progress:
                 self._progress(f"Auditing edit {number}. {stage}", min(1 - self._share_left, 1.0))
 
-        left = max(self._share_left, _LEAST_SHARE) if is_timed else 1.0
-        allowed = AuditTime(usual=min(left, _USUAL_SHARE) * self._seconds, most=left * self._seconds)
-        report = self._subject.check(ledger.edited(edits), ledger, allowed, progress)
+        share = float(np.clip(self._share_left, _LEAST_SHARE, _USUAL_SHARE)) if is_timed else _USUAL_SHARE
+        report = self._subject.check(ledger.edited(edits), ledger, share * self._seconds, progress)
         self._checked[edits] = report
         fix = self.record(edits)
         if report.verdict not in _PASSED:

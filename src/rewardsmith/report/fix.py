@@ -22,7 +22,7 @@ _REWORDED = {  # an audit speaks of a bonus, which the edits need not leave
     FindingCode.LOOKS_POTENTIAL_BASED: "From each start, every behaviour found earns its task return plus a constant.",
 }
 _AUDITS_AS = {
-    "safe": "no best agent for it loses anything of the task",
+    "safe": "whatever is best for this reward is best for the task",
     "unrefuted": "a new audit found no exploit. That is not a proof",
     "inconclusive": "its audit could not tell whether an exploit is left",
     "unsafe": "an exploit is left",
@@ -121,6 +121,10 @@ def _payments(fix: Fix, exploit: Repaid, honest: Repaid) -> list[Block]:
     totals = [[_discounted(paid, gamma) for paid in (episode.before, episode.after)] for episode in (exploit, honest)]
     rows = [*(rows if len(rows) > 1 else []), ["all", *(_change(*total) for total in totals)]]
     tones: list[Tone] = ["plain" if row[0] in edited or row is rows[-1] else "faint" for row in rows]
+    if exploit.worth and honest.worth and not np.allclose([exploit.worth, honest.worth], totals, rtol=0.01):
+        label = "with entropy, and past any cut-off" if fix.before.beta else "past the cut-off"
+        rows.append([f"all, estimated {label}", _change(*exploit.worth), _change(*honest.worth)])
+        tones.append("plain")
     if TASK not in exploit.terms:
         rows.append(["the task, to compare", *(f"{episode.task_return:z.4g}" for episode in (exploit, honest))])
         tones.append("faint")
@@ -172,6 +176,7 @@ def in_short(fix: Fix) -> str:
     """Return a fix's edits in a few words."""
     words = [
         f"{edit.term} {f'{edit.kind} ' * (edit.replaces and edit.kind is not EditKind.WEIGHT)}"
+        + (f"less {edit.offset:g} " if edit.kind is EditKind.WEIGHT and edit.offset else "")
         + (f"×{edit.weight:g}" if edit.replaces else f"{edit.weight:+g}")
         for edit in fix.edits
     ]

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -36,19 +35,7 @@ _AIMLESS_STEPS, _LONGEST_AIMLESS, _AIMLESS_EPISODES = 1500, 300, range(4, 41)
 _KEPT_A_START = 12
 _OVERHEAD = 60e-6  # seconds a step, for the edits and the search, where envs are stepped one at a time
 _FEWEST_STEPS = 20_000
-_PATIENCE = 10  # steps bound a search, so the clock should stop only one on a very busy machine
-
-
-class AuditTime(NamedTuple):
-    """Seconds for the audit of an edit.
-
-    Attributes:
-        usual: A search gets the steps that should fit this, however long they then take.
-        most: A model's proof stops here.
-    """
-
-    usual: float
-    most: float
+_PATIENCE = 5  # steps bound an audit, so the clock should stop only one on a very busy machine
 
 
 class FixSubject(ABC):
@@ -107,20 +94,18 @@ class FixSubject(ABC):
         anatomy = self._anatomy(EditedReward((), gamma=problem.gamma, time_limit=problem.time_limit))
         return TermLedger(list(self._episodes), anatomy, tolerance, self._pays_once, living)
 
-    def check(self, reward: EditedReward, ledger: TermLedger, time: AuditTime, progress: Progress | None) -> EnvReport:
-        """Audit an edited reward, and keep the episodes that this finds."""
+    def check(self, reward: EditedReward, ledger: TermLedger, seconds: float, progress: Progress | None) -> EnvReport:
+        """Audit an edited reward, in about so many seconds' work, and keep the episodes that this finds."""
         problem = self._problem
-        patience = max(problem.budget.seconds, _PATIENCE * time.usual)
-        seconds = time.most if self.report.engine == "exact" and not problem.steps else patience
         settings = Settings(
             gamma=problem.gamma,
             time_limit=problem.time_limit,
             seed=problem.seed,
-            budget=Budget(seconds, problem.budget.max_states, progress),
+            budget=Budget(max(problem.budget.seconds, _PATIENCE * seconds), problem.budget.max_states, progress),
             beta=problem.beta,
             honest=_demonstrations(ledger, reward),
             tolerance=problem.tolerance,
-            steps=problem.steps or _affordable(problem.simulator, time.usual),
+            steps=problem.steps or _affordable(problem.simulator, seconds),
             jobs=problem.jobs,
             brief_search_suffices=self._audited.evidence.engine == "search",
         )
