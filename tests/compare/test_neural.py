@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import rewardsmith as rs
+from rewardsmith.compare.trainers import Training, Variant, make_trainer
 from tests.compare.rewards import closer, sparse
 
 pytest.importorskip("stable_baselines3")
@@ -43,6 +44,23 @@ def test_sb3_learns_the_variants_reward_and_is_scored_on_the_task(learner, steps
     result = rs.compare(variants, task=Dial(continuous=learner == "sac"), **call)
     assert result.scores["plain"][0] > 0.7 and 0 <= result.scores["reversed"][0] < 0.3
     assert result.runs["plain"][0].steps == (0, steps // 2, steps)
+
+
+class Coin(Dial):
+    observation_space = gym.spaces.Box(0, 1, (1,), np.uint8)
+
+    def __init__(self):
+        super().__init__(continuous=False)
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        return self.np_random.integers(2, size=1, dtype=np.uint8), {}
+
+
+def test_ppo_trains_on_whole_numbers_as_they_were_normalised():
+    trainer = make_trainer("ppo", 0.99, SMALL | {"n_envs": 8, "n_steps": 4, "normalize_observations": True})
+    seen = trainer(Training(Variant(Coin), 32, 0, [], None)).rollout_buffer.observations
+    assert seen.min() < 0 and seen.mean() == pytest.approx(0, abs=0.5)
 
 
 def test_an_own_recurrent_model_keeps_its_memory_through_each_scored_episode():

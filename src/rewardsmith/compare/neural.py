@@ -4,6 +4,7 @@ from contextlib import closing
 from functools import partial
 
 import gymnasium as gym
+import numpy as np
 import stable_baselines3 as sb3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
@@ -47,6 +48,7 @@ def _train(
         env = shape(env, *variant.fresh_terms())
     if normalize_observations:
         env = VecNormalize(env, norm_reward=False)
+        env.observation_space = _of_floats(env.observation_space)
 
     def evaluate_if_due(*_: object) -> bool:
         if waiting and waiting[0] <= model.num_timesteps:
@@ -58,6 +60,13 @@ def _train(
         model = algorithm(policy or _policy_for(env.observation_space), env, seed=seed, **settings)
         evaluate_if_due()
         return model.learn(training.steps, callback=evaluate_if_due)
+
+
+def _of_floats(space: gym.Space) -> gym.Space:
+    """A rollout buffer has the space's dtype, and would cut normalised observations down to whole numbers."""
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict({key: _of_floats(part) for key, part in space.items()})
+    return space if np.issubdtype(space.dtype, np.floating) else gym.spaces.Box(-np.inf, np.inf, space.shape)
 
 
 def _policy_for(space: gym.Space) -> str:
