@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import rewardsmith as rs
-from rewardsmith.compare.trainers import Training, Variant, make_trainer
+from rewardsmith.compare.preparation import read_task
+from rewardsmith.compare.trainers import Training, make_trainer
 from tests.compare.rewards import closer, sparse
 
 pytest.importorskip("stable_baselines3")
@@ -59,7 +60,7 @@ class Coin(Dial):
 
 def test_ppo_trains_on_whole_numbers_as_they_were_normalised():
     trainer = make_trainer("ppo", 0.99, SMALL | {"n_envs": 8, "n_steps": 4, "normalize_observations": True})
-    seen = trainer(Training(Variant(Coin), 32, 0, [], None)).rollout_buffer.observations
+    seen = trainer(Training(read_task(Coin), 32, 0, [], None)).rollout_buffer.observations
     assert seen.min() < 0 and seen.mean() == pytest.approx(0, abs=0.5)
 
 
