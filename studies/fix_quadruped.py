@@ -11,15 +11,16 @@ from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
+from fix_training import NETWORKS, PPO, SHARED, quicken_torch
 from flawed_tasks import CASES
-from small_ppo import small_ppo
 
 import rewardsmith as rs
 from rewardsmith.gymtools.sources import load_object
 from rewardsmith.report.fix import in_short
 
 RUNS = Path(__file__).parent / "runs" / "fix_quadruped"
-TRAINING = {"learner": small_ppo, "options": {"n_steps": 128, "spread": 0.5}, "steps": 200_000}
+OPTIONS = PPO | SHARED | {"n_steps": 128, "learning_rate": 5e-4, "policy_kwargs": NETWORKS | {"log_std_init": -1}}
+TRAINING = {"learner": "ppo", "options": OPTIONS, "steps": 200_000, "evaluations": 0}
 
 
 def fix_of(name, make):
@@ -39,6 +40,7 @@ def normalised(fix, make):
 
 
 def main(rewards, seeds):
+    quicken_torch()
     task = load_object(f"{CASES / 'quadruped.py'}:task")
     for reward in rewards:
         for name in ("air", "neg"):

@@ -77,9 +77,14 @@ def share(learned, runs):
     return f"{learned} of {runs}, {learned / runs:.0%} [{low:.0%}, {high:.0%}]"
 
 
-def main(learner, tasks, rewards, seeds):
+def quicken_torch():
+    """Networks this small lose time to threads and to checks."""
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
+
+
+def main(learner, tasks, rewards, seeds):
+    quicken_torch()
     options, steps = LEARNERS[learner]
     for reward in rewards:
         learned = {}

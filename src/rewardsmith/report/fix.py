@@ -140,7 +140,9 @@ def _payments(fix: Fix, exploit: Repaid, honest: Repaid) -> list[Block]:
 
 
 def _bad_name(fix: Fix) -> str:
-    return "exploit" if fix.before.verdict == "unsafe" else "trap"
+    if fix.before.verdict == "unsafe":
+        return "exploit"
+    return "trap" if fix.before.finding(FindingCode.TRAP) else "worse"
 
 
 def _named(name: str, episode: Repaid) -> str:
