@@ -122,8 +122,8 @@ def _payments(fix: Fix, exploit: Repaid, honest: Repaid) -> list[Block]:
     rows = [*(rows if len(rows) > 1 else []), ["all", *(_change(*total) for total in totals)]]
     tones: list[Tone] = ["plain" if row[0] in edited or row is rows[-1] else "faint" for row in rows]
     if exploit.worth and honest.worth and not np.allclose([exploit.worth, honest.worth], totals, rtol=0.01):
-        label = "with entropy, and past any cut-off" if fix.before.beta else "past the cut-off"
-        rows.append([f"all, estimated {label}", _change(*exploit.worth), _change(*honest.worth)])
+        label = "entropy and a guess past any cut-off" if fix.before.beta else "a guess past the cut-off"
+        rows.append([f"all, with {label}", _change(*exploit.worth), _change(*honest.worth)])
         tones.append("plain")
     if TASK not in exploit.terms:
         rows.append(["the task, to compare", *(f"{episode.task_return:z.4g}" for episode in (exploit, honest))])
