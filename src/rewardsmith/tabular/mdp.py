@@ -63,7 +63,7 @@ class MDP:
         fields["observations"] = self.observations if len(self.observations) else range(self.n_states)
         fields["actions"] = self.actions if len(self.actions) else range(self.n_actions)
         self._check_lengths()
-        outside = (self.next_states < 0) | (self.next_states >= self.n_states)
+        outside = self.next_states.view(np.uint32) >= self.n_states  # a negative number is then a huge one
         self._refuse(outside, f"leads outside the {self.n_states} states. Number them from 0")
         self._check_probabilities()
         self._check_rewards()

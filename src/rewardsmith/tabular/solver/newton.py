@@ -1,5 +1,8 @@
 """Policy iteration as Newton's method. It finishes any problem, hard or soft, however slowly sweeps converge."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from rewardsmith.tabular.solver.layout import OutcomeLists
@@ -40,7 +43,6 @@ def chain_values(chain: OutcomeLists, rewards: np.ndarray, gamma: float, slack: 
     BiCGSTAB runs on the system that a symmetric Gauss-Seidel pass leaves. Where it fails, the chain mixes
     slowly, which is usually where a sparse LU factorisation is cheap. If not, the answer is rougher than asked.
     """
-    from scipy.sparse.linalg import LinearOperator, bicgstab
 
     def smooth(values: np.ndarray, payments: np.ndarray) -> np.ndarray:
         values = values.copy()
@@ -50,16 +52,51 @@ def chain_values(chain: OutcomeLists, rewards: np.ndarray, gamma: float, slack: 
 
     size, nothing = chain.n_states + 1, np.zeros((chain.n_states, 1))
     first_pass = smooth(np.zeros(size), rewards.reshape(-1, 1))
-    scale = np.abs(first_pass).max() or 1.0  # SciPy's tests for a breakdown are absolute
-    system = LinearOperator((size, size), lambda values: values - smooth(values, nothing), dtype=np.float64)
+    scale = np.abs(first_pass).max() or 1.0  # so that no product of two residuals underflows
+
+    def system(values: np.ndarray) -> np.ndarray:
+        return values - smooth(values, nothing)
+
     with np.errstate(all="ignore"):
-        values, failed = bicgstab(system, first_pass / scale, rtol=slack, maxiter=_KRYLOV_STEPS)
-        if not failed:
+        values, converged = _bicgstab(system, first_pass / scale, slack)
+        if converged:
             return values * scale
         if chain.bandwidth <= _WIDEST_BAND:
             return _factorised(chain, rewards, gamma)
-        helped = np.abs(system @ values * scale - first_pass).max() < scale
+        helped = np.abs(system(values) * scale - first_pass).max() < scale
     return values * scale if helped else first_pass
+
+
+def _bicgstab(system: Callable[[np.ndarray], np.ndarray], target: np.ndarray, slack: float) -> tuple[np.ndarray, bool]:
+    """Return a solution (van der Vorst, 1992), and whether it leaves at most `slack` of the residual.
+
+    SciPy's takes its inner products from BLAS, whose threads wait for each other on a busy machine, many times over.
+    """
+    values, residual, direction = np.zeros_like(target), target.copy(), target.copy()
+    rho = _inner(target, target)
+    enough = slack**2 * rho
+    for _ in range(_KRYLOV_STEPS if rho else 0):
+        moved = system(direction)
+        alpha = rho / _inner(target, moved)
+        if not math.isfinite(alpha):
+            return values, False
+        values += alpha * direction
+        residual -= alpha * moved
+        if _inner(residual, residual) <= enough:
+            return values, True
+        turned = system(residual)
+        omega = _inner(turned, residual) / _inner(turned, turned)
+        values += omega * residual
+        residual -= omega * turned
+        if _inner(residual, residual) <= enough:
+            return values, True
+        rho, before = _inner(target, residual), rho
+        direction = residual + rho / before * alpha / omega * (direction - omega * moved)
+    return values, not target.any()
+
+
+def _inner(first: np.ndarray, second: np.ndarray) -> np.float64:
+    return np.einsum("i,i", first, second)
 
 
 def _factorised(chain: OutcomeLists, rewards: np.ndarray, gamma: float) -> np.ndarray:

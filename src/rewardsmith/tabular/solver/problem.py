@@ -50,7 +50,7 @@ class BellmanProblem:
         round_off = self.layout.round_off(before)
         if self.beta is not None:  # the soft maximum also rounds in proportion to the action values that it mixes
             mixed = np.abs(q, where=policy > 0, out=np.zeros_like(q)) * policy
-            round_off += (self.layout.widest + q.shape[1] + 8) * EPSILON * magnitude(mixed @ np.ones(q.shape[1]))
+            round_off += (self.layout.widest + q.shape[1] + 8) * EPSILON * magnitude(np.einsum("sa->s", mixed))
         return Update(before, q, values, policy, magnitude(values - before[:-1]), round_off)
 
     def sweep(self, values: np.ndarray, backwards: bool) -> None:
