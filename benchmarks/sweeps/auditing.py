@@ -1,9 +1,9 @@
-"""Audits, repairs and their reports."""
+"""Previews, audits, fixes and their reports."""
 
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -94,9 +94,9 @@ def run(*arguments, code):
     assert done.returncode == code, done.stderr
 
 
-def command(*options):
+def command(name, *options, code=1):
     return lambda states: partial(
-        run, "audit", f"{HERE}:Courier", f"--env-arg=states={states}", "--env-arg=bonus=0.05", *options, code=1
+        run, name, f"{HERE}:Courier", f"--env-arg=states={states}", "--env-arg=bonus=0.05", *options, code=code
     )
 
 
@@ -106,16 +106,37 @@ def replaying(states):
     return partial(run, "replay", path, code=0)
 
 
+def walk(env, steps):
+    env.reset(seed=0)
+    for action in np.random.default_rng(0).integers(5, size=steps).tolist():
+        if any(env.step(action)[2:4]):
+            env.reset()
+
+
 def repaired_steps(steps):
-    env = rs.shape(Courier(2000), audit("unsafe", Courier, 2000, bonus=0.05).repair())
+    return partial(walk, rs.shape(Courier(2000), audit("unsafe", Courier, 2000, bonus=0.05).repair()), steps)
 
-    def walk():
-        env.reset(seed=0)
-        for action in np.random.default_rng(0).integers(5, size=steps).tolist():
-            if any(env.step(action)[2:4]):
-                env.reset()
 
-    return walk
+def fixed(report):
+    fix = rs.fix(report)
+    assert fix.outcome == "fixed", fix
+    return fix
+
+
+@cache
+def fixed_courier():
+    return fixed(audit("unsafe", Courier, 200, bonus=0.05))
+
+
+@cache
+def fixed_puck():
+    return fixed(audit("unsafe", puck, 6, bonus=0.1))
+
+
+def fixed_envs(count):
+    env = fixed_courier().wrap(gym.vector.SyncVectorEnv([partial(Courier, 200, 0.05)] * count))
+    env.reset(seed=0)
+    return lambda: [env.step(actions) for actions in np.random.default_rng(0).integers(5, size=(200, count))]
 
 
 JOBS = [
@@ -125,9 +146,27 @@ JOBS = [
     ("`audit`, random steps", "function", "states", 2000, auditing("unsafe", Courier, bonus=0.05, slip=0.1)),
     ("`audit`, a search that finds an exploit", "function", "dimensions", 6, auditing("unsafe", puck, bonus=0.1)),
     ("`audit`, a search that finds none", "function", "dimensions", 6, auditing("unrefuted", puck, bonus=0.001)),
-    ("`audit`", "command", "states", 2000, command()),
-    ("`audit --html`", "command", "states", 2000, command("--html", FOLDER / "rewardsmith-sweep.html")),
-    ("`audit --repair`", "command", "states", 2000, command("--repair", FOLDER / "rewardsmith-sweep-repair.json")),
+    ("`audit`", "command", "states", 2000, command("audit")),
+    ("`audit --html`", "command", "states", 2000, command("audit", "--html", FOLDER / "rewardsmith-sweep.html")),
+    (
+        "`audit --repair`",
+        "command",
+        "states",
+        2000,
+        command("audit", "--repair", FOLDER / "rewardsmith-sweep-repair.json"),
+    ),
+    ("`preview`", "command", "states", 2000, command("preview", code=0)),
+    ("`fix`", "command", "states", 500, command("fix", code=0)),
+    ("`fix`, of a model", "function", "states", 500, following(fixed)),
+    (
+        "`fix`, of a search",
+        "function",
+        "dimensions",
+        6,
+        lambda size: partial(fixed, audit("unsafe", puck, size, bonus=0.1)),
+    ),
+    ("`fix.wrap`", "single env", "steps", 20_000, lambda n: partial(walk, fixed_courier().wrap(Courier(200, 0.05)), n)),
+    ("`fix.wrap`", "vector env", "envs", 16, fixed_envs),
     ("`replay`", "command", "states", 2000, replaying),
     ("`report.repair`", "function", "states", 2000, following(lambda report: report.repair())),
     ("A repair's steps", "single env", "steps", 20_000, repaired_steps),

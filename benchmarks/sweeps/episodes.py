@@ -75,6 +75,12 @@ def large_world(cells):
     return partial(run_single, play(env), 2000)
 
 
+def wide_world(attributes):
+    env = lake()
+    vars(env.unwrapped).update({f"number_{at}": at for at in range(attributes)})
+    return lambda: run_single(play(env), 100)
+
+
 def demonstration(length):
     curriculum = episodes.ReverseDemonstration([(0, [1] * length)])
     env = episodes.teach(gym.make("MountainCar-v0", max_episode_steps=10), curriculum, success=0)
@@ -123,6 +129,7 @@ JOBS = [
     ("free_play", "vector env", "steps", 20_000, vector(play, gym.vector.SyncVectorEnv)),
     ("free_play", "SB3", "steps", 20_000, vector(play, sb3)),
     ("free_play, restarting often", "single env", "cells", 1000, large_world),
+    ("free_play, finding step counters", "function", "attributes", 100, wide_world),
     ("add_history", "single env", "steps", 20_000, single(play_with_history)),
     ("add_history", "vector env", "steps", 20_000, vector(play_with_history, gym.vector.SyncVectorEnv)),
     ("add_history", "SB3", "steps", 20_000, vector(play_with_history, sb3)),

@@ -96,8 +96,8 @@ def reference_envs(steps):
     return lambda: [act_at_random(env, steps) for env in envs]
 
 
-def play(steps):
-    return partial(skills.IntrinsicAgent(Playroom(), Playroom.salient).learn, steps)
+def play(steps, salient=Playroom.salient):
+    return partial(skills.IntrinsicAgent(Playroom(), salient).learn, steps)
 
 
 def limited(states):
@@ -122,6 +122,9 @@ JOBS = [
     ("`cluster_options`", "function", "states", 1500, on_rooms(skills.cluster_options)),
     ("`eigenoptions`", "function", "states", 5000, on_rooms(skills.eigenoptions)),
     ("`policy_blocks`", "function", "states", 1500, on_rooms(skills.policy_blocks)),
+    ("`mdl_options`", "function", "states", 500, on_rooms(skills.mdl_options)),
+    ("`reuse_option`", "function", "states", 1500, on_rooms(skills.reuse_option)),
+    ("`shared_values` of cluster options", "function", "states", 500, with_options(skills.shared_values)),
     ("`hexq_options`", "function", "states", 1500, factored(skills.hexq_options)),
     ("`visa_options`", "function", "states", 1500, factored(skills.visa_options)),
     ("`option_models` of cluster options", "function", "states", 1500, with_options(skills.option_models)),
@@ -131,6 +134,7 @@ JOBS = [
     ("`OptionLearner`", "single env", "steps", 20_000, learning(live=True)),
     ("`OptionActions`, 20,000 steps", "single env", "options", 10, wrapped),
     ("`IntrinsicAgent`", "single env", "steps", 20_000, play),
+    ("`IntrinsicAgent`, finding its own events", "single env", "steps", 20_000, partial(play, salient=None)),
     ("`Grid` and its model", "function", "states", 100_000, lambda n: lambda: Grid(open_map(round(n**0.5))).model()),
     ("The reference envs", "single env", "steps each", 1000, reference_envs),
 ]

@@ -56,9 +56,13 @@ def composing(read):
     return prepare
 
 
-def transferring(states):
+def transferring(states, read=lambda guess: guess.q):
     source, windy = rs.solve(hall(states)), hall(states, slip=0.2)
-    return lambda: tabular.transfer(windy, source).q
+    return lambda: read(tabular.transfer(windy, source))
+
+
+def coarsely(guess):
+    return guess.corrected_in(np.arange(guess.mdp.n_states) // 4).residual_bound
 
 
 def exactly(compose):
@@ -96,6 +100,7 @@ JOBS = [
     ("compose", "function", "states", 5000, composing("q")),
     ("compose, regret bound", "function", "states", 5000, composing("zero_shot_regret_bound")),
     ("transfer", "function", "states", 10_000, transferring),
+    ("corrected_in, residual_bound", "function", "states", 10_000, partial(transferring, read=coarsely)),
     ("hard_or", "function", "states", 20_000, exactly(tabular.hard_or)),
     ("soft_or", "function", "states", 2000, exactly(partial(tabular.soft_or, beta=10.0))),
     ("boolean_goals", "function", "states", 20_000, exactly(tabular.boolean_goals)),

@@ -87,6 +87,22 @@ def command(count):
     return partial(subprocess.run, call, input=lines, text=True, capture_output=True, check=True)
 
 
+def rewards_command(count):
+    lines = "\n".join(json.dumps({**row, "answer": 7}) for row in rows(count))
+    call = [
+        Path(sys.executable).with_name("rewardsmith"),
+        "audit-rewards",
+        "/dev/stdin",
+        f"--reward={__file__}:outcome",
+    ]
+
+    def run():
+        done = subprocess.run(call, input=lines, text=True, capture_output=True, check=False)
+        assert done.returncode == 1, done.stderr
+
+    return run
+
+
 JOBS = [
     ("split_steps", "function", "steps", 10_000, lambda steps: partial(process.split_steps, solution(steps))),
     ("split_steps, with token spans", "function", "steps", 1000, spans),
@@ -118,5 +134,6 @@ JOBS = [
     ),
     ("audit_rewards", "function", "rows", 10_000, whole_reward),
     ("RewardReport as text, JSON and HTML", "function", "steps", 900, pages),
+    ("audit-rewards", "command", "rows", 10_000, rewards_command),
     ("audit-steps", "command", "solutions", 50, command),
 ]
