@@ -76,7 +76,7 @@ def puck(dimensions, bonus):
 
 
 def audit(expected, make, size, **settings):
-    report = rs.audit(partial(make, size, **settings), gamma=0.999 if make is Courier else 0.99)
+    report = rs.audit(partial(make, size, **settings), gamma=0.999 if make is Courier else 0.99, seconds=600)
     assert report.verdict == expected, report
     return report
 
