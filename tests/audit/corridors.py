@@ -42,4 +42,4 @@ class Corridor(gym.Env):
 
 
 def audit(cls, **options):
-    return rs.audit(cls, task_kwargs={"shaped": False}, **options)
+    return rs.audit(cls, task_kwargs={"shaped": False}, **{"jobs": 1, **options})

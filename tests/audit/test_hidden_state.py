@@ -251,7 +251,7 @@ class Opaque(Corridor):
 
 
 def test_state_that_cannot_be_saved_is_searched_by_replay():
-    report = audit(Opaque, gamma=0.8, jobs=1)
+    report = audit(Opaque, gamma=0.8)
     assert_replays(report)
     assert report.engine == "search"
 
@@ -343,7 +343,7 @@ def test_visit_counts_send_the_audit_to_the_search():
             self.visits[self.cell] += 1
             return self.visits[self.cell] ** -0.5
 
-    report = audit(Counting, jobs=1, seconds=600)
+    report = audit(Counting, seconds=600)
     assert_replays(report)
     assert "remembers too much" in report.coverage
 
@@ -518,4 +518,4 @@ def test_a_lifetime_count_that_starts_as_a_class_attribute(threshold, verdict):
             self.total += 1
             return 0.5 if threshold and self.total > threshold else -0.001
 
-    assert audit(Counting, jobs=1, seconds=600).verdict == verdict
+    assert audit(Counting, seconds=600).verdict == verdict

@@ -64,9 +64,9 @@ def test_a_faulty_env_is_explained(env, message):
         ({"env": "nowhere.py:env"}, "no file nowhere.py"),
         ({"env": f"{__file__}:Missing"}, "has no 'Missing'. It defines: Raises"),
         ({"env": "Taxy-v4"}, "Taxy"),
-        ({"env": "Taxi-v4"}, "Nothing says what the task"),
+        ({"env": "FrozenLake-v1"}, "Nothing says what the task"),
         ({"env": "CartPole-v1"}, "Nothing says what the task"),
-        ({"env": "Taxi-v4", "success": "won"}, "never had the key 'won'. Its keys are: action_mask, prob"),
+        ({"env": "FrozenLake-v1", "success": "won"}, "never had the key 'won'. Its keys are: prob"),
         ({"env": "Taxi-v4", "bonus": "state + 1"}, "'state', which is not defined"),
         ({"env": "Taxi-v4", "bonus": "1 +"}, "not a Python expression"),
         ({"env": "Taxi-v4", "bonus": "obs[0]"}, "TypeError"),
@@ -118,10 +118,10 @@ def test_assert_safe():
     with pytest.raises(AssertionError, match="UNSAFE"):
         rs.assert_safe(lake, bonus="0.1")
     with pytest.raises(AssertionError, match="No behaviour that does the task"):
-        rs.assert_safe(lake, success=lambda obs, info: obs > 99, steps=5000)
+        rs.assert_safe(lake, success=lambda obs, info: obs > 99, steps=5000, jobs=1)
     with pytest.raises(AssertionError, match="UNREFUTED"):
         rs.assert_safe(
-            lake, bonus=lambda obs, action, next_obs: -0.001 - 1e-5 * np.random.normal(), proof=True, steps=5000
+            lake, bonus=lambda obs, action, next_obs: -0.001 - 1e-5 * np.random.normal(), proof=True, steps=5000, jobs=1
         )
 
 

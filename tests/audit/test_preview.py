@@ -75,3 +75,25 @@ def test_the_command_and_the_offer_of_it(cli):
     outcome = cli("preview", "CliffWalking-v1", "--json")
     assert (outcome.code, len(json.loads(outcome.out)["episode"]["actions"])) == (0, 13)
     assert "rewardsmith preview" in cli("audit", "CliffWalking-v1").err
+
+
+def test_a_switch_that_only_one_step_flips_is_in_the_quick_model():
+    class Switch(gym.Env):
+        action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Discrete(200)
+
+        def __init__(self, place):
+            self.place = place
+
+        def reset(self, *, seed=None, options=None):
+            self.cell, self.is_on = 0, False
+            return self.cell, {}
+
+        def step(self, action):
+            self.is_on ^= action == 0 and self.cell == self.place
+            self.cell = min(self.cell + action, 99)
+            return self.cell, float(self.is_on), False, False, {}
+
+    for place in range(96, 99):  # past where random play gets, and at each phase of the occasional check
+        preview = rs.preview(gym.wrappers.TimeLimit(Switch(place), 120), jobs=1, steps=1000)
+        assert preview.episode.actions[: place + 1] == [1] * place + [0]
+        assert preview.coverage.startswith("The best policy of a model")

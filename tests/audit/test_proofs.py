@@ -113,7 +113,7 @@ def test_the_replay_catches_what_the_comparison_of_state_misses(monkeypatch):
     assert audit(Lever).verdict == "safe"
     noticed = tracker._changed
     monkeypatch.setattr(tracker, "_changed", lambda surveys: {name for name in noticed(surveys) if name.key != "on"})
-    report = audit(Lever, seconds=2, jobs=1)
+    report = audit(Lever, seconds=2)
     assert (report.verdict, codes(report)) == ("unrefuted", ["unseen_state"])
 
 

@@ -1,6 +1,10 @@
 import json
+import os
+import sys
 
 import pytest
+
+from rewardsmith.cli.main import main
 
 CODE = """
 def contains(completions, answer, **_):
@@ -42,3 +46,12 @@ def test_a_python_file_gives_its_functions_weights_and_rows(cli):
 def test_a_missing_reward_is_named(cli):
     result = cli("audit-rewards", "rows.csv")
     assert (result.code, "--reward file.py:name" in result.err) == (2, True)
+
+
+def test_a_reader_that_has_left_does_not_change_the_exit_code(monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch, pytest.raises(SystemExit) as exit:
+        patch.setattr(sys, "stdout", pipe)
+        main(["audit-rewards", "graders.py", "--weight", "1", "--weight", "0"])
+    assert exit.value.code == 0

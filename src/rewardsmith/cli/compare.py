@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from rewardsmith.cli import options
-from rewardsmith.cli.exits import INTERRUPTED, MISTAKE, prints_to_stderr
+from rewardsmith.cli.exits import INTERRUPTED, MISTAKE, print_report, prints_to_stderr
 from rewardsmith.core.errors import RewardsmithError, check_count
 
 _ENVS = (
@@ -46,8 +46,6 @@ def command(
     """
     from rewardsmith.compare.api import ComparisonInterrupted, compare
     from rewardsmith.gymtools.sources import load_object
-    from rewardsmith.report.compare import comparison_document
-    from rewardsmith.report.terminal import show
 
     settings = options.keyword_arguments(option)
     gamma = settings.pop("gamma", gamma)
@@ -92,10 +90,7 @@ def command(
             code = MISTAKE if result.failures else 0
         except ComparisonInterrupted as stop:
             result, code = stop.result, INTERRUPTED
-    if as_json:
-        print(result.to_json())
-    else:
-        show(comparison_document(result, for_page=False))
+    print_report(result, as_json)
     if csv:
         result.save_csv(csv)
     if html:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
+    from rewardsmith.compare.result import Comparison
     from rewardsmith.core.record import Record
     from rewardsmith.core.report import Report
 
@@ -17,12 +18,12 @@ INTERRUPTED = 130
 _BY_VERDICT = {"safe": 0, "unrefuted": 0, "unsafe": 1, "inconclusive": 3}
 
 
-def print_report(report: "Record", as_json: bool) -> None:
-    from rewardsmith.report.terminal import show
+def print_report(report: "Record | Comparison", as_json: bool) -> None:
+    from rewardsmith.report.terminal import print_out, show
     from rewardsmith.report.views import document_of
 
     if as_json:
-        print(report.to_json())
+        print_out(report.to_json())
     else:
         show(document_of(report, for_page=False))
 

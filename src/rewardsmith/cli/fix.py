@@ -41,7 +41,7 @@ def command(
     from rewardsmith.fix.api import fix
     from rewardsmith.gymtools.sources import load_object
     from rewardsmith.report.fix import fix_document
-    from rewardsmith.report.terminal import progress_bar, show
+    from rewardsmith.report.terminal import print_out, progress_bar, show
 
     with prints_to_stderr():
         trained_by = load_object(learner) if learner and ":" in learner else learner
@@ -60,7 +60,7 @@ def command(
             )
     is_saved = save is not None and result.outcome != "failed"
     if as_json:
-        print(result.to_json())
+        print_out(result.to_json())
     else:
         show(fix_document(result, for_page=False, path=str(save) if is_saved else None))
     if save and is_saved:

@@ -38,6 +38,9 @@ def main(arguments: list[str] | None = None) -> None:
     except RewardsmithError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(MISTAKE)
+    except MemoryError as error:
+        print(f"Error: There is not enough memory ({error}). Allow more, or give a smaller input.", file=sys.stderr)
+        sys.exit(MISTAKE)
     except Exception:
         traceback.print_exc()
         sys.exit(MISTAKE)  # Python's own code, 1, would read as "unsafe"

@@ -12,6 +12,7 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import copied, observation_key
 from rewardsmith.core.types import Action, EnvStep
 from rewardsmith.gymtools.actions import list_actions
+from rewardsmith.gymtools.episode import random_policy
 from rewardsmith.gymtools.runner import reset_env
 from rewardsmith.gymtools.wrappers import layers
 from rewardsmith.shaping.single import ShapedEnv
@@ -60,11 +61,11 @@ class Translated(gym.Wrapper):
 
 def random_steps(env: gym.Env) -> Iterator[EnvStep]:
     """Yield a short seeded walk, in which each episode's first observation comes as a step that pays nothing."""
-    env.action_space.seed(PROBE_SEED)
+    policy = random_policy(env.action_space, PROBE_SEED)
     with suppress(Exception):  # the runs will report an env that fails
         yield env.reset(seed=PROBE_SEED)[0], 0.0, False, False, {}
         for _ in range(_WALK_STEPS):
-            yield (step := env.step(env.action_space.sample()))
+            yield (step := env.step(policy(None)))
             if any(step[2:4]):
                 yield env.reset()[0], 0.0, False, False, {}
 

@@ -15,6 +15,7 @@ from rewardsmith.compare.result import Failure, Run
 from rewardsmith.compare.trainers import Trainer, Training, Variant
 from rewardsmith.core.compat import TIME_LIMIT_MAX
 from rewardsmith.core.errors import RewardsmithError
+from rewardsmith.gymtools.episode import random_policy
 from rewardsmith.gymtools.evaluation import Evaluator
 from rewardsmith.gymtools.sources import describe_error
 from rewardsmith.gymtools.watchdog import supervised
@@ -70,11 +71,11 @@ def episode_horizon(env: gym.Env) -> int:
     if env.has_wrapper_attr(TIME_LIMIT_MAX):
         limit = int(env.get_wrapper_attr(TIME_LIMIT_MAX))
         return limit if isinstance(env, gym.wrappers.TimeLimit) else max(limit, _PATIENCE)  # wrappers may add steps
-    env.action_space.seed(0)
+    policy = random_policy(env.action_space, 0)
     with suppress(Exception):  # the runs will report an env that fails
         for _ in range(4):
             env.reset(seed=PROBE_SEED)
-            if not any(any(env.step(action)[2:4]) for action in repeat(env.action_space.sample(), _PATIENCE)):
+            if not any(any(env.step(action)[2:4]) for action in repeat(policy(None), _PATIENCE)):
                 return _ENDLESS_TASK_STEPS
     return _PATIENCE
 

@@ -48,8 +48,3 @@ class Budget:
         if self.progress:
             self.progress(stage, self.gone)
         return self.gone > self.share
-
-
-def part_of_time_until(deadline: float, share: float) -> float:
-    """Return the moment at which that share of the time still left will have gone."""
-    return (now := time.time()) + share * (deadline - now)

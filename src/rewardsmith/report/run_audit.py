@@ -6,6 +6,7 @@ from rewardsmith.audit.runs.records import RunEpisode, RunReport
 from rewardsmith.core.findings import FindingCode
 from rewardsmith.report.audit import AuditParts
 from rewardsmith.report.document import Lines, Paragraph, Section, Table
+from rewardsmith.report.env_audit import learner_line
 
 _CAUSES = (FindingCode.RANKS_WRONGLY, FindingCode.EXPLOIT_IN_ENV)
 _SHOWN_PERIODS = 6
@@ -110,8 +111,9 @@ def _facts(report: RunReport) -> list[tuple[str, str]]:
         lines.append(("Parting", f"{since}, which is clear by {report.unit} {report.alarm.step:,}."))
     if report.terms_total:
         lines.append(("Terms", f"The reward is {report.terms_total}."))
-    limit = "bootstraps at a time limit" if report.time_limit == "bootstrap" else "takes a time limit as the end"
-    learner = f"Discount {report.gamma:g}; {limit}." if report.gamma < 1 else "Returns are totals, with no discount."
+    learner = (
+        learner_line(report.gamma, report.time_limit) if report.gamma < 1 else "Returns are totals, with no discount."
+    )
     task = f"{report.task[0].upper()}{report.task[1:]}."
     return [*lines, ("Task", task), ("Learner", learner), ("Covered", report.coverage)]
 

@@ -1,7 +1,9 @@
 """A document in the terminal, and the progress bar that every command shares."""
 
 import io
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +14,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.report.document import Block, Code, Document, Lines, Paragraph, Pictures, Table
 
 _VERDICT_COLOURS = {"unsafe": "red", "safe": "green", "unrefuted": "yellow", "inconclusive": "yellow"}
@@ -26,7 +29,18 @@ def show(document: Document, stderr: bool = False) -> None:
     if screen.is_terminal:
         screen.print(_rendered(document), crop=False)
     else:
-        print(plain_text(document), file=screen.file)
+        print_out(plain_text(document), stderr)
+
+
+def print_out(text: str, stderr: bool = False) -> None:
+    """Print a command's result. If its reader has left, as `head` does, the command still ends as it would have."""
+    stream = sys.stderr if stderr else sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):
+            raise RewardsmithError(f"Cannot write the output: {error.strerror}. Send it elsewhere.") from error
 
 
 def plain_text(document: Document) -> str:

@@ -1,5 +1,7 @@
 """Chooses the document for a record, and renders it."""
 
+from typing import Any, cast
+
 from rewardsmith.core.views import Viewable
 from rewardsmith.report.audit import audit_document
 from rewardsmith.report.document import Document
@@ -18,33 +20,28 @@ def as_page(record: Viewable) -> str:
 
 def document_of(record: Viewable, for_page: bool) -> Document:
     """Return what a record's view says. Pictures take time, so they are made only `for_page`."""
-    from rewardsmith.process.audit.records import RewardReport
-    from rewardsmith.report.reward_audit import reward_audit_parts
+    # Told apart by name, since importing every kind of record would slow each command.
+    kind, shown = type(record).__name__, cast(Any, record)
+    if kind == "Comparison":
+        from rewardsmith.report.compare import comparison_document
 
-    if isinstance(record, RewardReport):
-        return audit_document(record, reward_audit_parts(record, for_page))
-    from rewardsmith.audit.records import EnvReport
+        return comparison_document(shown, for_page)
+    if kind == "Preview":
+        from rewardsmith.report.preview import preview_document
+
+        return preview_document(shown, for_page)
+    if kind == "Fix":
+        from rewardsmith.report.fix import fix_document
+
+        return fix_document(shown, for_page)
+    if kind == "RewardReport":
+        from rewardsmith.report.reward_audit import reward_audit_parts
+
+        return audit_document(shown, reward_audit_parts(shown, for_page))
+    if kind == "RunReport":
+        from rewardsmith.report.run_audit import run_audit_parts
+
+        return audit_document(shown, run_audit_parts(shown, for_page))
     from rewardsmith.report.env_audit import env_audit_parts
 
-    if isinstance(record, EnvReport):
-        return audit_document(record, env_audit_parts(record, for_page))
-    from rewardsmith.audit.runs.records import RunReport
-    from rewardsmith.report.run_audit import run_audit_parts
-
-    if isinstance(record, RunReport):
-        return audit_document(record, run_audit_parts(record, for_page))
-    from rewardsmith.audit.preview import Preview
-    from rewardsmith.report.preview import preview_document
-
-    if isinstance(record, Preview):
-        return preview_document(record, for_page)
-    from rewardsmith.fix.records import Fix
-    from rewardsmith.report.fix import fix_document
-
-    if isinstance(record, Fix):
-        return fix_document(record, for_page)
-    from rewardsmith.compare.result import Comparison
-    from rewardsmith.report.compare import comparison_document
-
-    assert isinstance(record, Comparison)
-    return comparison_document(record, for_page)
+    return audit_document(shown, env_audit_parts(shown, for_page))

@@ -64,9 +64,7 @@ class ArrayShaping(ArrayHook):
             bonuses[name] = bonus if step.real is None else namespace(bonus).where(step.real, bonus, 0.0)
         for part in self._pure_parts:
             part.tick(step.reward.shape[0])
-        entries = {"task_reward": step.info.get("task_reward", step.reward)} | reward_parts(
-            step.info, step.reward, bonuses
-        )
+        entries = reward_parts(step.info, step.reward, bonuses)
         return sum(bonuses.values(), step.reward), entries, kept
 
     def on_host(self, env: gym.Env) -> gym.Env:

@@ -1,4 +1,6 @@
 import copy
+import errno
+import os
 import signal
 import subprocess
 import sys
@@ -142,3 +144,20 @@ def test_a_normalised_reward_and_ragged_arrays_are_refused(tmp_path):
             rs.record(env, tmp_path)
     with pytest.raises(rs.RewardsmithError, match="each of the 2 envs"):
         rs.Recorder(tmp_path).step(np.zeros(3), np.zeros(2), np.zeros(2), {})
+
+
+def test_no_step_is_lost_while_the_disk_is_full(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    recorder, refusals = rs.Recorder(tmp_path), 0
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        for step in range(1030):
+            try:
+                recorder.step(float(step), step == 1029, False, {})
+            except rs.RewardsmithError:
+                refusals += 1
+    recorder.close()
+    assert refusals
+    assert table(tmp_path).reward.tolist() == list(range(1030))

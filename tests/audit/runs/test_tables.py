@@ -198,10 +198,10 @@ def test_interleaved_envs_are_refused_by_their_column(column, in_turn, tmp_path)
 
 def ends_of(rng, envs):
     """Return the flags of some envs' steps in turn, with episodes of 10 to 60 steps."""
-    flags = np.zeros((3000, envs), bool)
+    flags = np.zeros((9000, envs), bool)
     for env in range(envs):
-        flags[np.cumsum(rng.integers(10, 60, size=45)), env] = True
-    return flags[:1200].ravel()
+        flags[np.cumsum(rng.integers(10, 60, size=150)), env] = True
+    return flags[:3000].ravel()
 
 
 @pytest.mark.parametrize("envs", [1, 2, 3, 16])
@@ -214,6 +214,12 @@ def test_rows_are_taken_for_one_envs_only_if_their_ends_show_it(envs):
                 rs.audit_run(table)
         report = rs.audit_run(table, columns={"env": ""} if envs > 1 else None)
         assert done.sum() <= sum(period.episodes for period in report.periods) <= done.sum() + 1
+
+
+def test_envs_that_end_like_clockwork_at_different_times_are_not_taken_for_one():
+    done = ((np.arange(5000)[:, None] + [0, 30]) % 100 == 99).ravel()
+    with pytest.raises(rs.RewardsmithError, match="several envs took turns"):
+        rs.audit_run({"reward": done * 1.0, "success": done, "done": done})
 
 
 def test_the_monitor_file_of_stable_baselines3(tmp_path):

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -403,7 +404,7 @@ def bare_cart_pole():
     return gym.make("CartPole-v1").unwrapped
 
 
-@pytest.mark.parametrize("kind", [DummyVecEnv, SubprocVecEnv])
+@pytest.mark.parametrize("kind", [DummyVecEnv, partial(SubprocVecEnv, start_method="fork")])
 @pytest.mark.parametrize("wrap", [lambda env: env, lambda env: rs.free_play(env, 3)])
 def test_set_attr_still_reaches_the_envs(kind, wrap):
     envs = kind([bare_cart_pole]), rs.shape(wrap(kind([bare_cart_pole])), rs.Counts())

@@ -8,7 +8,15 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from rewardsmith.audit.task.arguments import check_one_way, checked_names, checked_score, success_test, term_source
-from rewardsmith.audit.task.terms import COMPUTED_KEY, Table, TermReader, Terms, Total, fit_total, true_terms
+from rewardsmith.audit.task.terms import (
+    Table,
+    TermReader,
+    Terms,
+    Total,
+    computed_terms,
+    fit_total,
+    true_terms,
+)
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.types import Info, Obs
 from rewardsmith.gymtools.info_keys import FIX_TERM, SUCCESS_KEYS
@@ -97,10 +105,7 @@ class TaskNaming:
             result = self.test(obs, info)
             results[TESTED_KEY] = result if hasattr(result, "shape") else bool(result)
         if self.compute_terms:
-            terms = self.compute_terms(obs, info) if self.terms_take_obs else self.compute_terms(info)
-            if not isinstance(terms, Mapping):
-                raise RewardsmithError(f"The terms= function returned {terms!r:.60}. Return a dict of numbers by name.")
-            results[COMPUTED_KEY] = dict(terms)
+            results |= computed_terms(self.compute_terms, self.terms_take_obs, obs, info)
         return results
 
     def found(self, keys: Collection[str], terms: Collection[str], is_shaped: bool) -> LoggedTask | None:

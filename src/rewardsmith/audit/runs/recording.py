@@ -71,9 +71,11 @@ class Recorder(StepSink):
         weakref.finalize(self, self._pieces.flush)
 
     def step(self, *results: Any, **details: Any) -> None:
-        if self._pieces.is_due():
-            self._pieces.flush()
-        super().step(*results, **details)
+        try:
+            if self._pieces.is_due():
+                self._pieces.flush()
+        finally:  # the env has taken the step, even if the disk is full
+            super().step(*results, **details)
 
     def close(self) -> None:
         """Write the steps that are still held. More may follow."""

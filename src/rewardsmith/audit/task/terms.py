@@ -7,8 +7,8 @@ from numbers import Real
 
 import numpy as np
 
-from rewardsmith.core.errors import checked_reward
-from rewardsmith.core.types import Info
+from rewardsmith.core.errors import RewardsmithError, checked_reward
+from rewardsmith.core.types import Info, Obs
 
 Terms = str | Sequence[str] | Callable[..., Mapping[str, float]]  # a prefix, keys, or a function of `info`
 Table = dict[str, np.ndarray]  # a value for each step, by name
@@ -105,6 +105,14 @@ class Total:
         factor = "" if self.scale == 1 else f" times {self.scale:.4g}"
         costs = f", with {' and '.join(map(repr, self.subtracted))} subtracted" if self.subtracted else ""
         return f"the sum of its terms{factor}{costs}{', clipped at zero' if self.clipped else ''}"
+
+
+def computed_terms(function: Callable[..., Mapping[str, float]], takes_obs: bool, obs: Obs, info: Info) -> Info:
+    """Return what a `terms=` function makes of a step, as an entry for `info`."""
+    terms = function(obs, info) if takes_obs else function(info)
+    if not isinstance(terms, Mapping):
+        raise RewardsmithError(f"The terms= function returned {terms!r:.60}. Return a dict of numbers by name.")
+    return {COMPUTED_KEY: dict(terms)}
 
 
 def as_number(value: object) -> float | None:

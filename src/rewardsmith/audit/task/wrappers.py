@@ -5,8 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from rewardsmith.audit.task.terms import COMPUTED_KEY, TermReader, as_number
-from rewardsmith.core.errors import RewardsmithError, checked_reward
+from rewardsmith.audit.task.terms import TermReader, as_number, computed_terms
+from rewardsmith.core.errors import checked_reward
 from rewardsmith.core.types import Action, EnvStep, Info, Obs
 from rewardsmith.terms.bonus import accepts
 
@@ -135,7 +135,4 @@ class ComputedTerms(gym.Wrapper):
 
     def step(self, action: Action) -> EnvStep:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        terms = self.function(obs, info) if self._takes_obs else self.function(info)
-        if not isinstance(terms, Mapping):
-            raise RewardsmithError(f"The terms= function returned {terms!r:.60}. Return a dict of numbers by name.")
-        return obs, reward, terminated, truncated, {**info, COMPUTED_KEY: dict(terms)}
+        return obs, reward, terminated, truncated, info | computed_terms(self.function, self._takes_obs, obs, info)

@@ -1,6 +1,5 @@
 """What every kind of JAX env comes down to: two pure functions for one episode, which never reset by themselves."""
 
-import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from rewardsmith.core.array_api import Array
 from rewardsmith.core.observations import same_observations
 from rewardsmith.core.types import Action, Info, Obs
+from rewardsmith.gymtools.episode import random_policy
 from rewardsmith.gymtools.jax.packing import KEYS, Packed, Packing, is_key, other_keys
 from rewardsmith.gymtools.value_envs import Stepped, ValueEnv
 
@@ -74,10 +74,9 @@ class PureEnv(ValueEnv):
     @cached_property
     def is_random(self) -> bool:
         """Whether random play shows it. Many envs are handed a key that they do not use, or add noise of size 0."""
-        space, steps = copy.deepcopy(self.action_space), 0
-        space.seed(0)
+        policy, steps = random_policy(self.action_space, 0), 0
         while steps < _STEPS_TO_SEE_DRAWS:
-            taken, draws = self._with_other_keys(steps, (space.sample() for _ in range(_STEPS_TO_SEE_DRAWS - steps)))
+            taken, draws = self._with_other_keys(steps, (policy(None) for _ in range(_STEPS_TO_SEE_DRAWS - steps)))
             if draws:
                 return True
             steps += taken

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -44,10 +45,10 @@ def read_csv(path: Path, given: Mapping[str, str], cleanup: ExitStack) -> Column
             if name in codes:
                 encoded, known = pc.dictionary_encode(batch[name]), codes[name]
                 seen = np.array([known.setdefault(text, len(known)) for text in encoded.dictionary.to_pylist()], float)
-                files[name].write(seen[encoded.indices.to_numpy()].data)
+                _spill(seen[encoded.indices.to_numpy()], files[name], path)
             elif name not in faults:
                 try:
-                    files[name].write(as_numbers(batch[name], mark).data)
+                    _spill(as_numbers(batch[name], mark), files[name], path)
                 except NotANumber as error:  # it matters only if the column is used
                     faults[name] = error.describe(name, str(path), rows)
         rows += len(batch)
@@ -81,6 +82,17 @@ def read_csv(path: Path, given: Mapping[str, str], cleanup: ExitStack) -> Column
         return labels(name)[0][slice(None) if some is None else some]
 
     return ColumnStore(str(path), names, rows, numbers, labels, lambda name: as_codes(head[name]))
+
+
+def _spill(values: np.ndarray, file: IO[bytes], source: Path) -> None:
+    try:
+        file.write(values.data)
+        file.flush()
+    except OSError as error:
+        raise RewardsmithError(
+            f"Reading {source} takes about as much room again in {tempfile.gettempdir()}: {error.strerror}. Free some "
+            "space there, or name another folder in the environment variable TMPDIR."
+        ) from error
 
 
 def _header(path: Path, given: Mapping[str, str]) -> tuple[int, str, list[str]]:

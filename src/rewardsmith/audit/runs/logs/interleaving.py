@@ -51,7 +51,8 @@ def _shows_one_env(ends: np.ndarray, cuts: np.ndarray) -> bool:
     if lengths.min() == 1:
         return False
     # With two envs, half of the ends fall anywhere among the other env's. More envs make short gaps likelier still.
-    return bool((1 - (lengths.min() - 1) / (lengths.mean() - 1)) ** (len(lengths) / 2) < _BY_CHANCE)
+    # Envs whose episodes have one length repeat their gaps, so each length counts once.
+    return bool((1 - (lengths.min() - 1) / (lengths.mean() - 1)) ** (len(np.unique(lengths)) / 2) < _BY_CHANCE)
 
 
 def _names_envs(name: str, codes: np.ndarray, ends: np.ndarray, cuts: np.ndarray) -> bool:

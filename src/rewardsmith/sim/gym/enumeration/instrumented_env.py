@@ -193,7 +193,7 @@ class InstrumentedEnv:
         """Check that the last step, and saving its state, broke no assumption."""
         if self.unread.learn_reads():
             raise AssumptionFailed
-        due = thoroughly or self.checks_every_step or self.tracker.check_is_due()
+        due = thoroughly or self.checks_every_step or self.tracker.check_is_due() or self.tracker.switch_moved()
         if due and (changed := self.tracker.changed()):
             self._learn(changed, self.tracker.variables.by_step)
         if due and self._swap and (replaced := self._swap.replaced()):

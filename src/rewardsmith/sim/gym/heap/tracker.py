@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from rewardsmith.gymtools.rng import generator_behind
@@ -14,6 +15,7 @@ from rewardsmith.sim.gym.heap.survey import Survey, root_place
 Snapshot = tuple[Hashable, ...]
 
 _REFERENCES_PER_STEP = 400  # what an occasional check may compare for each step: about two microseconds
+_FLAG_TYPES, _MOST_SWITCHES = (bool, int), 16
 
 
 @dataclass
@@ -105,6 +107,8 @@ class Tracker:
         self.apart = [place for place in self.episode.variables if place.name in apart]
         saved = [place for place in self.episode.variables if place.name not in apart]
         self.saver = Saver(saved, self.episode, self._exact)
+        switches = (pair for pair in self.episode.constants if type(pair[1]) in _FLAG_TYPES and pair[1] in (-1, 0, 1))
+        self._switches = [(place.get, value) for place, value in islice(switches, _MOST_SWITCHES)]
         vars(self).pop("layout", None)
 
     @cached_property
@@ -149,6 +153,10 @@ class Tracker:
             return False
         self._steps_to_check = self.check_cost // _REFERENCES_PER_STEP | 1  # odd, to be out of step with a toggle
         return True
+
+    def switch_moved(self) -> bool:
+        """Return whether a flag that reset set has changed. An occasional check misses one that is soon set back."""
+        return any(get() is not value for get, value in self._switches)
 
     def learn_reset(self) -> None:
         """Learn what a reset has changed, and take in the new episode."""
