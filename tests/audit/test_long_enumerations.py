@@ -1,6 +1,7 @@
 """Envs whose states multiply, or only seem to."""
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 import rewardsmith as rs
@@ -93,3 +94,33 @@ def test_a_model_over_observations_adds_nothing_to_a_potential():
     report = rs.audit("Blackjack-v1", bonus=potential, max_states=1000, steps=10_000)
     assert (report.engine, codes(report), [*report.terms]) == ("sampled", ["looks_potential_based"], ["potential"])
     assert report.distances["epic"] == pytest.approx(0, abs=1e-6)
+
+
+class Ledger(gym.Env):
+    """Trades on a series of prices, and writes each step in a large table."""
+
+    action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Box(-np.inf, np.inf, (2,), float)
+    prices = np.random.default_rng(0).normal(size=40).cumsum()
+
+    def __init__(self, rows=1):
+        self.rows = rows
+
+    def reset(self, *, seed=None, options=None):
+        self.day, self.profit, self.table = 0, 0.0, np.zeros((self.rows, 40))
+        return np.zeros(2), {"profit": 0.0}
+
+    def step(self, action):
+        gain = (2 * action - 1) * (self.prices[self.day + 1] - self.prices[self.day])
+        self.day, self.profit = self.day + 1, self.profit + gain
+        self.table[0, self.day] = gain
+        return np.array([self.day, self.table[0].sum()]), 2 * gain, False, self.day == 30, {"profit": self.profit}
+
+
+def test_states_that_are_costly_and_seldom_repeat_are_not_listed():
+    assert "slow to list" in rs.preview(Ledger(rows=500), time_limit="end", steps=1000, jobs=1).coverage
+
+
+def test_prices_that_follow_the_step_count_are_no_change_at_the_cut_off():
+    report = rs.audit(Ledger(rows=500), score="profit", gamma=0.5, steps=1000, jobs=1)
+    assert report.engine == "search"
+    assert "reward_changes_at_truncation" not in codes(report)

@@ -1,6 +1,7 @@
 """Guesses how an env keeps its state, from a few random episodes. A proof checks each guess again."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,7 @@ from rewardsmith.sim.gym.tracing import NUMBERS
 _EPISODES = 4
 _MAX_EPISODES = 40  # where episodes are too short to show a step counter
 _STEPS = 100
+_NEW_SHARE = 0.8
 _LOGGED_STEPS = 10
 _STEPS_AFTER_RESTORING = 25
 _TIME_LIMIT_COUNTER = PlaceName("TimeLimit", TIME_LIMIT_STEPS)
@@ -37,9 +39,11 @@ class EnvProfile:
 
     Attributes:
         step_seconds: About how long a step takes.
+        seldom_repeats: Whether nearly every observation of random play was a new one.
         variables: The places that steps and resets change.
         ticks: The step counters, and how far each moves in a step.
         clock_shown: Whether the observation shows a step counter.
+        clock_paid: Whether a step counter moves the rewards of ordinary steps, as an index into prices does.
         draws: Whether steps draw random numbers.
         shared_draws: Whether they may draw from a generator that other copies of the env share.
         restorable: Whether a restored snapshot went on exactly as the original had.
@@ -51,9 +55,11 @@ class EnvProfile:
     observation_space: Space
     action_space: Space
     step_seconds: float = 0.0
+    seldom_repeats: bool = False
     variables: ChangingPlaces = field(default_factory=ChangingPlaces)
     ticks: dict[PlaceName, float] = field(default_factory=dict)
     clock_shown: bool = False
+    clock_paid: bool = False
     draws: bool = False
     shared_draws: bool = False
     restorable: bool = True
@@ -88,11 +94,14 @@ class _Probe:
         while len(traces) < _EPISODES or (len(traces) < _MAX_EPISODES and _ordinary_steps(traces) < _STEPS):
             traces.append(self._watch_episode(self._seed + len(traces)))
         self._find_clocks(traces[0])
+        observed = [obs for trace in traces for obs in trace.observations[1:]][:_STEPS]
+        profile.seldom_repeats = len(set(map(observation_key, observed))) > _NEW_SHARE * _STEPS
         longest = max(traces, key=lambda trace: len(trace.actions))
         self._check_repeatable(traces[0], longest)
         if profile.fresh_resets:
             longest = replay(runner, longest.seed, longest.actions)
         profile.clock_shown = self._shows_clock(longest)
+        profile.clock_paid = self._pays_by_clock(longest)
         profile.step_seconds = self._step_seconds(longest)
         profile.unsaved = self._unsaved()
         profile.restorable = self._restores(longest)
@@ -188,6 +197,19 @@ class _Probe:
             if observation_key(later.observations[1]) != observation_key(trace.observations[1]):
                 return True
         return False
+
+    def _pays_by_clock(self, trace: Trace) -> bool:
+        """Play an episode again with its counters one step behind, short of any cut-off."""
+        if self._profile.ticks.keys() <= {_TIME_LIMIT_COUNTER} or len(trace.actions) < 3:
+            return False
+        behind, actions = self._begin(trace.seed), scripted(trace.actions)
+        clocks = clocks_of(self._tracker, self._profile.ticks)
+        play_on(self._runner, behind, actions, 1)
+        for clock in clocks:
+            clock.set(0)
+        with suppress(RewardsmithError):  # the env may check its count against its history
+            play_on(self._runner, behind, actions, len(trace.actions) - 1)
+        return behind.rewards != trace.rewards[: len(behind.rewards)]
 
     def _step_seconds(self, trace: Trace) -> float:
         self._begin(trace.seed)

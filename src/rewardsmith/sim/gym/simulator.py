@@ -130,7 +130,12 @@ class GymSimulator:
         state = cut_off.states[cut_off.row]
         *earlier, last = state.history.all_actions()
         before = _State(state.seed, _History(_History(None, ()), earlier), len(earlier), held_from=len(earlier))
-        return self._env.run(before, None, scripted([last]), 1, keep=True, watch=False)
+        usual = self._env.run(before, None, scripted([last]), 1, keep=True, watch=False)
+        if not self.profile.clock_paid or not usual.rewards:
+            return usual
+        # Holding the counters changes what any step pays, so the difference would say nothing about the cut-off.
+        real = self._env.run(replace(before, held_from=None), None, scripted([last]), 1, keep=False, watch=False)
+        return usual._replace(rewards=real.rewards)
 
     def enumerate(self, *, bootstraps: bool, seed: int, budget: Budget) -> Enumeration:
         quick = self._twin.make_runner if self._twin and self._twin.pays_alike() else self._make_runner
@@ -191,9 +196,9 @@ class _LiveEnv:
         return self._keep(replace(state, history=_History(state.history, (), seed)))
 
     def run(self, state: _State, obs: Obs, policy: Policy, steps: int, keep: bool, watch: bool) -> Segment:
+        self.runner.checks_sharing = watch  # too slow for every trial, but the episodes that are kept must be right
         self._load(state)
         self._current = None
-        self.runner.checks_sharing = watch  # too slow for every trial, but the episodes that are kept must be right
         step, permitted, held_from, first = self.runner.step, self.runner.permitted, state.held_from, obs
         actions: list[Action] = []
         rewards, observations = [], []

@@ -24,6 +24,8 @@ _STATES_PER_OBSERVATION = 30  # beyond which they are mostly the memory of an ep
 _LONG_SHARE = 0.2  # of the time
 _WIDE_FRONTIER = 0.1  # of the states; in a maze or on a plane it is far less
 _MEMORY = 1.2e9
+_SLOW_STEP = 1e-3  # estimated seconds, at which it could take minutes to reach the first review
+_SECONDS_PER_BYTE = 1e-8  # of a snapshot, to save and restore it
 
 
 class EnumerationLimits:
@@ -55,6 +57,8 @@ class EnumerationLimits:
         due = count >= max(_FIRST_REVIEW, 3 * self._reviewed)
         if due or not expanded:
             self._measure_room(actions)
+        if not expanded and env.assumptions.profile.seldom_repeats and self._is_slow():
+            raise NotEnumerable("its states seldom repeat, and are slow to list")
         if due:
             self._reviewed = count
             self._review(outcomes)
@@ -75,6 +79,9 @@ class EnumerationLimits:
     def _measure_room(self, actions: int) -> None:
         size = 400 + 60 * actions + 2 * len(pickle.dumps(self._observations[-1])) + _size(self._states[-1])
         self._room = min(self._budget.max_states, int(_MEMORY / size))
+
+    def _is_slow(self) -> bool:
+        return self._env.assumptions.profile.step_seconds + _SECONDS_PER_BYTE * _size(self._states[-1]) > _SLOW_STEP
 
     def _review(self, outcomes: int) -> None:
         """Make the costly checks."""
