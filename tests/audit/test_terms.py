@@ -15,6 +15,7 @@ from tests.audit.corridors import BACK, FORWARD, WAIT, Corridor
 FORMS = {
     "reward_terms": lambda terms: {"reward_terms": terms},
     "reward_components": lambda terms: {"reward_components": terms},
+    "rewards": lambda terms: {"rewards": terms},
     "reward_": lambda terms: {f"reward_{name}": value for name, value in terms.items()},
     "reward/": lambda terms: {f"reward/{name}": np.float32(value) for name, value in terms.items()},
     "rew_": lambda terms: {f"rew_{name}": np.array([value]) for name, value in terms.items()},
@@ -50,7 +51,7 @@ def blame(report):
 @pytest.mark.parametrize(
     ("form", "terms"),
     [
-        *((form, None) for form in list(FORMS)[:5]),
+        *((form, None) for form in list(FORMS)[:6]),
         ("part.", "part."),
         ("bare", ["rest", "effort", "goal"]),
         ("part.", lambda info: {key[5:]: value for key, value in info.items() if key.startswith("part.")}),
@@ -183,3 +184,52 @@ def test_documented_observations_are_called_by_name():
     target = EnvTarget.probed(resolve_task("MountainCar-v0", needs_task=False), seed=0)
     (log,) = target.read([replay(target.spec(), 0, [2] * 20)], seed=0).logs
     assert f"position ends at {log.trace.observations[-1][0]:.3g}" in activity(log)
+
+
+class Unweighted(Corridor):
+    """Logs its terms before their weights, so that a cost looks like pay, and then shifts the reward."""
+
+    key = "rewards"
+
+    def step(self, action):
+        obs, _, done, cut_off, _ = super().step(action)
+        terms = {"height": obs / 5, "effort": float(action != WAIT), "goal": float(done)}
+        reward = 0.5 * terms["height"] - 0.25 * terms["effort"] + 2 * terms["goal"] + 0.125
+        return obs, reward, done, cut_off, {self.key: terms, "is_success": done}
+
+
+WEIGHTED = "0.5 × 'height' - 0.25 × 'effort' + 2 × 'goal' + 0.125"
+
+
+def test_terms_that_are_logged_before_their_weights_are_shown_as_paid():
+    report = rs.audit(Unweighted, task_terms=["goal", "effort"])
+    assert report.terms_total == WEIGHTED
+    assert report.honest.terms["effort"] == [-0.25] * 5
+    assert report.honest.task_return == pytest.approx(2 * 0.99**4 - 0.25 * sum(0.99**step for step in range(5)))
+    assert rs.preview(Unweighted).terms["effort"].discounted == pytest.approx(-0.25 * sum(0.99**t for t in range(4)))
+
+
+def test_such_terms_are_fixed_one_by_one():
+    fix = rs.fix(rs.audit(Unweighted, success="is_success"))
+    assert fix.report.verdict == "safe"
+    assert "height" in [edit.term for edit in fix.edits]
+
+
+def test_a_recording_of_such_terms_has_their_weights(tmp_path):
+    env = rs.record(Unweighted(), tmp_path)
+    env.action_space.seed(0)
+    for seed in range(20):
+        env.reset(seed=seed)
+        while not any(env.step(env.action_space.sample())[2:4]):
+            pass
+    env.close()
+    report = rs.audit_run(tmp_path)
+    assert report.terms_total == WEIGHTED
+    assert report.pay["goal"].in_successes == pytest.approx(2)
+
+
+def test_a_task_term_under_an_unusual_key_is_pointed_to_at_once():
+    env = Unweighted()
+    env.key = "parts"
+    with pytest.raises(rs.RewardsmithError, match="try terms='parts'"):
+        rs.audit(env, task_terms="goal")

@@ -62,8 +62,22 @@ def test_a_cost_that_is_logged_as_its_size_is_a_cost(options):
 
 
 @pytest.mark.parametrize("factor", [-2.0, 3.0])
-def test_a_term_that_is_not_paid_as_logged_is_left_in_the_rest(factor):
-    fix, plain = fixed(partial(Relogged, factor=factor)), fixed(Relogged)
+def test_a_term_that_is_logged_before_its_weight_is_read_as_paid(factor):
+    make = partial(Relogged, factor=factor)
+    fix, plain = fixed(make), fixed(Relogged)
+    assert fix.honest.terms["effort"] == pytest.approx(plain.honest.terms["effort"])
+    assert_pays_like(fix, make, plain, Relogged)
+
+
+class Mislogged(Relogged):
+    def step(self, action):
+        obs, *rest, info = super().step(action)
+        info["reward_terms"]["effort"] *= 3 + 0.1 * np.sin(np.sum(obs))
+        return obs, *rest, info
+
+
+def test_a_term_that_is_not_paid_as_logged_is_left_in_the_rest():
+    fix, plain = fixed(Mislogged), fixed(Relogged)
     assert set(fix.honest.terms) == set(plain.honest.terms) - {"effort"} | {"(the rest)"}
     assert fix.honest.terms["(the rest)"] == pytest.approx(plain.honest.terms["effort"])
 

@@ -79,8 +79,8 @@ def audit(
         task_terms: The names of those of the reward's own terms whose sum is the task.
         score: The `info` key of a running total. The task pays its rise.
         terms: Where the reward's terms are in `info`: a prefix, a list of keys, or a function of `info` or of
-            `(obs, info)` that returns a dict. By default they are under `reward_terms` or `reward_components`, or
-            have keys such as `reward_x`, `reward/x` and `rew_x`.
+            `(obs, info)` that returns a dict. By default they are under `reward_terms`, `reward_components` or
+            `rewards`, or have keys such as `reward_x`, `reward/x` and `rew_x`.
         tolerance: The share of the task's return whose loss is a trade-off, and no exploit. By default it is 0.2 for a
             search, and 0 for a model.
         steps: How many steps a search may take. With it, there is no time limit unless `seconds` sets one.

@@ -15,6 +15,7 @@ from rewardsmith.audit.task.terms import (
     Total,
     computed_terms,
     fit_total,
+    fit_weights,
     true_terms,
 )
 from rewardsmith.core.errors import RewardsmithError
@@ -153,6 +154,8 @@ class TermLayout:
             total = fit_total({name: terms[name] for name in terms if name in kept}, whole) if kept else None
             if total:
                 break
+        else:
+            total = fit_weights({name: terms[name] for name in terms if name in kept}, whole)
         layout = cls(total, frozenset(terms.keys() - kept), beside_task=whole is not reward)
         if task_reward is None or layout.beside_task or not task_reward.any():
             return layout

@@ -9,7 +9,17 @@ import numpy as np
 from rewardsmith.audit.diagnose.logs import Relation, RewardReading, column_terms, log_of
 from rewardsmith.audit.problem import SHAPED, TASK
 from rewardsmith.audit.task.spec import AuditSpec, MultiRewardEnv
-from rewardsmith.audit.task.terms import Table, TermReader, Total, as_number, fit_total, tabulated, true_terms
+from rewardsmith.audit.task.terms import (
+    USUAL_NEST,
+    Table,
+    TermReader,
+    Total,
+    as_number,
+    fit_total,
+    fit_weights,
+    tabulated,
+    true_terms,
+)
 from rewardsmith.audit.task.wrappers import RewardTap
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.types import Action, Obs
@@ -22,7 +32,7 @@ from rewardsmith.shaping.single import ShapedEnv
 _NUDGE = 1e6  # so large that no bonus could be mistaken for it
 _STEPS_WITHOUT_EPISODES = 20
 _LONGEST_VECTOR = 4  # in `info`: a position or a quaternion
-_BOOKKEEPING = ("task_reward", "episode", "TimeLimit.truncated")
+_BOOKKEEPING = ("task_reward", "episode", "TimeLimit.truncated", "action")
 
 
 @dataclass
@@ -60,6 +70,12 @@ class SortedTerms:
     inner_total: Total | None
     total: Total | None
     others_are_whole: bool
+
+    @property
+    def are_settled(self) -> bool:
+        """Whether it is known what each of the env's terms is multiplied by."""
+        parts = (self.inner, self.inner_total), (self.others, self.total)
+        return all(total and total.knows(name) for table, total in parts for name in table)
 
 
 def watch(runner: MultiRewardEnv, seed: int, policy: Policy, limit: int) -> Watched:
@@ -101,9 +117,14 @@ def sort_terms(spec: AuditSpec, episodes: Sequence[Watched]) -> SortedTerms:
     if spec.reader.is_guess:
         named = {name: others[name] for name in spec.task_terms if name in others}
         inner, others = true_terms(inner, rewards[:, TASK], firsts), true_terms(others, whole, firsts) | named
-    of_whole = fit_total(others, whole) if others else None
-    total = of_whole or (fit_total(others, whole - rewards[:, TASK]) if others else None)
-    inner_total = fit_total(inner, rewards[:, TASK]) if inner else None
+    known, task = spec.reader.total, rewards[:, TASK]  # good play may vary too little to show the weights again
+    of_whole = known if known.weighs(others, whole) else fit_total(others, whole) if others else None
+    total = of_whole or (fit_total(others, whole - task) if others else None)
+    if not total:
+        total = of_whole = fit_weights(others, whole)
+    inner_total = None
+    if inner:
+        inner_total = known if known.weighs(inner, task) else fit_total(inner, task) or fit_weights(inner, task)
     return SortedTerms(added, inner, others, inner_total, total, others_are_whole=of_whole is not None)
 
 
@@ -190,7 +211,7 @@ def _taps(runner: MultiRewardEnv) -> list[RewardTap]:
 def _other_numbers(info: Mapping[str, object], reader: TermReader, within: str = "") -> Iterator[tuple[str, float]]:
     for key, value in info.items():
         name = f"{within}{key}"
-        if name in (*_BOOKKEEPING, *reader.keys, "reward_terms") or name.startswith(reader.prefixes):
+        if name in (*_BOOKKEEPING, *reader.keys, "reward_terms", USUAL_NEST) or name.startswith(reader.prefixes):
             continue
         if (number := as_number(value)) is not None:
             yield name, number

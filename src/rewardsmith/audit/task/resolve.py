@@ -29,6 +29,7 @@ from rewardsmith.terms.shaper import spare_terms
 
 _MISSPELT = 0.85  # how alike two names must be for one to count as a slip
 _BRIEF_STEPS = 20
+_EPISODES_FOR_WEIGHTS = 8  # at most, where terms are logged without them
 _PROBE_STEPS = 1100  # past the usual longest time limit, since some envs report success only on the last step
 
 
@@ -77,8 +78,12 @@ class _RandomPlay:
     """
 
     spec: AuditSpec
-    seen: Watched
+    episodes: list[Watched]
     may_shape: bool
+
+    @property
+    def seen(self) -> Watched:
+        return self.episodes[0]
 
     @property
     def differs(self) -> bool:
@@ -184,8 +189,9 @@ def _suggested(spec: AuditSpec, seed: int, soft: bool) -> ResolvedTask:
         is_sure = probe.differs or soft or spec.factors
         return ResolvedTask(probe.spec, f"the reward of the innermost {source}", None if is_sure else how)
     by_flag = replace(probe.spec, naming="success", success=flags[:1] or SUCCESS_KEYS)
-    probe.seen.inner.clear()  # the env's own terms are no part of this task
-    by_flag = _with_columns(by_flag, probe.seen)
+    for episode in probe.episodes:
+        episode.inner.clear()  # the env's own terms are no part of this task
+    by_flag = _with_columns(by_flag, probe.episodes)
     return ResolvedTask(by_flag, _first_success(by_flag.success), None if flags else how, guessed=not flags)
 
 
@@ -225,17 +231,22 @@ def _by_terms(spec: AuditSpec, seed: int) -> ResolvedTask:
     """A term that random play does not show may be a rare one, unless it looks like a slip for one that it does."""
     probe = _probe(spec, seed, to_the_end=True)
     known = probe.term_names
-    signed = (f"{'-' if name in probe.spec.reader.subtracted else '+'} {name!r}" for name in spec.task_terms)
+    total = probe.spec.reader.total
+    signed = (f"{'-' if name in total.subtracted else '+'} {name!r}" for name in spec.task_terms)
     names = " ".join(signed).removeprefix("+ ")
     description = f"the term{'s' if len(spec.task_terms) > 1 else ''} {names}"
-    if probe.spec.reader.scale != 1:
-        description += f", times {probe.spec.reader.scale:.4g} as in the reward"
+    if total.weights:
+        description += ", weighted as in the reward"
+    elif total.scale != 1:
+        description += f", times {total.scale:.4g} as in the reward"
     doubt = None
     for name in (name for name in spec.task_terms if name not in known):
         doubt = (
             f"The env never logged a term {name!r}. Its terms are: {_listed(known)}. Pass some of them as task_terms= "
             "(--task-term), or say where they are with terms= (--terms)."
         )
+        if nest := next((key for step in probe.seen.info for key in step if key.endswith(f".{name}")), None):
+            raise RewardsmithError(f"{doubt} Its info has {nest}, so try terms={nest.partition('.')[0]!r}.")
         if name in probe.seen.keys or difflib.get_close_matches(name, known, cutoff=_MISSPELT):
             raise RewardsmithError(doubt)
         description += f"; random play never logged {name!r}"
@@ -255,10 +266,14 @@ def _first_success(test: Any) -> str:
 def _probe(spec: AuditSpec, seed: int, to_the_end: bool = False) -> _RandomPlay:
     with closing(spec()) as runner:
         policy = random_policy(runner.env.action_space, seed)
-        seen = watch(runner, seed, policy, _PROBE_STEPS if to_the_end else _BRIEF_STEPS)
+        episodes = [seen := watch(runner, seed, policy, _PROBE_STEPS if to_the_end else _BRIEF_STEPS)]
+        while len(episodes) < _EPISODES_FOR_WEIGHTS and not sort_terms(spec, episodes).are_settled:
+            episodes.append(watch(runner, seed + len(episodes), policy, _BRIEF_STEPS))
     wrappers = [*layers(bare(runner.env))][:-1]
     own = [layer for layer in wrappers[::-1] if not type(layer).__module__.startswith("rewardsmith.audit")]
-    probe = _RandomPlay(_with_columns(spec, seen), seen, any(not keeps_reward(layer) for layer in own[spec.depth :]))
+    probe = _RandomPlay(
+        _with_columns(spec, episodes), episodes, any(not keeps_reward(layer) for layer in own[spec.depth :])
+    )
     places = (*spec.reader.prefixes, *spec.reader.keys)
     if not (spec.reader.is_guess or spec.compute_terms or set(probe.term_names) - set(spec.reader.added)):
         if not to_the_end:
@@ -270,17 +285,19 @@ def _probe(spec: AuditSpec, seed: int, to_the_end: bool = False) -> _RandomPlay:
     return probe
 
 
-def _with_columns(spec: AuditSpec, seen: Watched) -> AuditSpec:
+def _with_columns(spec: AuditSpec, episodes: Sequence[Watched]) -> AuditSpec:
     """Have each step report the terms that are seen to be paid.
 
     Any other might follow a count that the reward does not, and so stand in the way of a proof. The report still has
     them, from the episodes that it shows.
     """
-    terms = sort_terms(spec, [seen])
-    total = terms.total if any(rewards[SHAPED] for rewards in seen.trace.rewards) else None
-    names = [name for name in (*(terms.others if total else ()), *terms.added) if name not in spec.task_terms]
-    total = total or Total()
-    reader = replace(spec.reader, scale=total.scale, subtracted=total.subtracted)
+    terms = sort_terms(spec, episodes)
+    total = terms.total if any(rewards[SHAPED] for seen in episodes for rewards in seen.trace.rewards) else None
+    own = filter(total.knows, terms.others) if total else ()
+    names = [name for name in (*own, *terms.added) if name not in spec.task_terms]
+    if not terms.others and terms.inner_total and terms.inner_total.weights:
+        total = terms.inner_total
+    reader = replace(spec.reader, total=replace(total or Total(), clipped=False))
     return replace(spec, terms=tuple(names), reader=reader)
 
 

@@ -14,10 +14,51 @@ Terms = str | Sequence[str] | Callable[..., Mapping[str, float]]  # a prefix, ke
 Table = dict[str, np.ndarray]  # a value for each step, by name
 
 USUAL_PREFIXES = ("reward_", "reward/", "rew_")  # `reward_terms` and `reward_components` begin with one too
+USUAL_NEST = "rewards"  # a dict of terms. As a prefix, it would take other keys too
 COMPUTED_KEY = "rewardsmith_terms"  # where the results of a `terms=` function are put
 _PRECISION = 1e-5  # relative to the largest reward, since many envs add up in float32
 _AS_LOGGED = 0.25  # how far a term's fitted weight may be from 1, since what is not logged blurs the fit
 _STEPS_TO_FIT = 3  # any factor fits one step, and may fit two by chance
+
+
+@dataclass(frozen=True)
+class Total:
+    """How terms make up a reward: their sum times `scale`, perhaps with some `subtracted`, or clipped at zero.
+
+    Terms that are logged before they are weighted have `weights`, and the reward may then add an `offset`.
+    """
+
+    scale: float = 1.0
+    clipped: bool = False
+    subtracted: tuple[str, ...] = ()
+    weights: tuple[tuple[str, float], ...] = ()
+    offset: float = 0.0
+
+    def factor(self, name: str) -> float:
+        """Return what a term is multiplied by, after it is logged."""
+        if self.weights:
+            return dict(self.weights).get(name, 1.0)
+        return -self.scale if name in self.subtracted else self.scale
+
+    def knows(self, name: str) -> bool:
+        """Return whether the term's factor is known. A term that was never paid shows no weight."""
+        return not self.weights or name in dict(self.weights)
+
+    def weighs(self, terms: Table, reward: np.ndarray) -> bool:
+        """Return whether it has weights, and they give this reward."""
+        paid = sum((weight * terms.get(name, 0.0) for name, weight in self.weights), np.full(len(reward), self.offset))
+        return bool(self.weights and terms) and _same(np.asarray(paid), reward)
+
+    def __str__(self) -> str:
+        if self.weights:
+            parts = [f"{weight:.4g} × {name!r}" for name, weight in self.weights]
+            return " + ".join(parts + [f"{self.offset:.4g}"] * bool(self.offset)).replace("+ -", "- ")
+        factor = "" if self.scale == 1 else f" times {self.scale:.4g}"
+        costs = f", with {' and '.join(map(repr, self.subtracted))} subtracted" if self.subtracted else ""
+        return f"the sum of its terms{factor}{costs}{', clipped at zero' if self.clipped else ''}"
+
+
+_PLAIN_SUM = Total()
 
 
 @dataclass(frozen=True)
@@ -28,26 +69,19 @@ class TermReader:
         prefixes: A key that begins with one is a term, or holds a dict of terms.
         keys: Further keys that are terms.
         added: The terms that `rs.shape` pays, which are in `info["reward_terms"]`.
-        scale: What the env multiplies the others by.
-        subtracted: Those that it logs as a size, and takes from the reward.
+        total: How the others are taken to make up the reward.
         is_guess: Whether the user did not say, so that a key may turn out to be no term.
     """
 
     prefixes: tuple[str, ...] = USUAL_PREFIXES
     keys: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
-    scale: float = 1.0
-    subtracted: tuple[str, ...] = ()
+    total: Total = _PLAIN_SUM
     is_guess: bool = True
 
     def factor(self, name: str) -> float:
         """Return what a term is multiplied by, after it is logged."""
-        return 1.0 if name in self.added else -self.scale if name in self.subtracted else self.scale
-
-    @property
-    def total(self) -> "Total":
-        """How the env's own terms are taken to make up the reward."""
-        return Total(self.scale, subtracted=self.subtracted)
+        return 1.0 if name in self.added else self.total.factor(name)
 
     def logged(self, info: Info) -> dict[str, object]:
         """Return whatever `info` holds in those places. This runs at every step of a search."""
@@ -62,6 +96,8 @@ class TermReader:
                     if key.startswith(prefix):
                         found[key[len(prefix) :].lstrip("_/") or key] = value
                         break
+        if self.is_guess and isinstance(nest := info.get(USUAL_NEST), dict):
+            found.update(nest)
         for key in self.keys:
             if key in info:
                 found[key] = info[key]
@@ -79,7 +115,7 @@ class TermReader:
             values = [math.nan]
         if not math.isfinite(sum(values)):  # the slower way takes arrays of one number, and names a faulty term
             values = [checked_reward(logged.get(name, 0.0), f"term {name!r}") for name in names]
-        if self.scale == 1 and not self.subtracted:
+        if self.total == _PLAIN_SUM:
             return values
         return [self.factor(name) * value for name, value in zip(names, values, strict=True)]
 
@@ -87,24 +123,6 @@ class TermReader:
         """Return every term of a step, as it is logged."""
         values = {str(name): as_number(value) for name, value in self.logged(info).items()}
         return {name: value for name, value in values.items() if value is not None}
-
-
-@dataclass(frozen=True)
-class Total:
-    """How terms make up a reward: their sum times `scale`, perhaps with some `subtracted`, or clipped at zero."""
-
-    scale: float = 1.0
-    clipped: bool = False
-    subtracted: tuple[str, ...] = ()
-
-    def factor(self, name: str) -> float:
-        """Return what a term is multiplied by, after it is logged."""
-        return -self.scale if name in self.subtracted else self.scale
-
-    def __str__(self) -> str:
-        factor = "" if self.scale == 1 else f" times {self.scale:.4g}"
-        costs = f", with {' and '.join(map(repr, self.subtracted))} subtracted" if self.subtracted else ""
-        return f"the sum of its terms{factor}{costs}{', clipped at zero' if self.clipped else ''}"
 
 
 def computed_terms(function: Callable[..., Mapping[str, float]], takes_obs: bool, obs: Obs, info: Info) -> Info:
@@ -137,6 +155,25 @@ def fit_total(terms: Table, reward: np.ndarray) -> Total | None:
         if signed and (signed.scale == 1 or np.ptp(reward)):  # some sign and factor fit any constant
             return replace(signed, subtracted=costs)
     return None
+
+
+def fit_weights(terms: Table, reward: np.ndarray) -> Total | None:
+    """Return the weight of each term, if they are logged before it and only one set of weights gives the reward."""
+    seen = {name: row for name, row in terms.items() if row.any()}
+    if not seen:
+        return None
+    with_offset = all(np.ptp(row) for row in seen.values())
+    design = np.column_stack([*seen.values(), *[np.ones(len(reward))] * with_offset])
+    sizes, unknowns = np.linalg.norm(design, axis=0), design.shape[1]
+    solution, _, rank, _ = np.linalg.lstsq(design / sizes, reward, rcond=_PRECISION)
+    fitted = np.where(np.abs(solution) > _PRECISION * np.linalg.norm(reward), solution / sizes, 0.0)
+    if rank < unknowns or len(np.unique(design, axis=0)) <= unknowns or not _same(design @ fitted, reward):
+        return None
+    rounded = [float(f"{value:.7g}") for value in fitted]
+    weights = tuple(zip(seen, rounded, strict=False))
+    if all(weight == 0 or math.isclose(weight, 1, rel_tol=100 * _PRECISION) for _, weight in weights):
+        return None  # those that are paid are paid as logged
+    return Total(weights=weights, offset=rounded[-1] * with_offset)
 
 
 def paid_as_logged(terms: Table, reward: np.ndarray, terminated: np.ndarray) -> list[str]:
@@ -190,7 +227,7 @@ def true_terms(terms: Table, reward: np.ndarray, firsts: Sequence[int]) -> Table
 
     `firsts` are the steps at which episodes begin.
     """
-    if fit_total(terms, reward) == Total():
+    if fit_total(terms, reward) == _PLAIN_SUM:
         return terms
 
     def is_running_total(values: np.ndarray, of: np.ndarray) -> bool:

@@ -27,7 +27,7 @@ ROLES = {
     "start": ("start",),
 }
 LABELS = ("episode", "checkpoint", "run", "env", "start")  # these may be text
-_NESTS = ("reward_terms", "reward_components")
+_NESTS = ("reward_terms", "reward_components", "rewards")
 START_COLUMN = re.compile(r"(obs|observations?)([_.\[].*|\d*)|start_\d+")
 
 
