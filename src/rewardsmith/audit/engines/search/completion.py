@@ -13,7 +13,7 @@ import numpy as np
 
 from rewardsmith.audit.engines.search.objective import Context, Objective
 from rewardsmith.audit.evidence import ValuedEpisode
-from rewardsmith.audit.problem import SHAPED, TASK, Problem
+from rewardsmith.audit.problem import SHAPED, TASK
 from rewardsmith.core.types import Action
 from rewardsmith.gymtools.episode import Policy, scripted
 
@@ -54,9 +54,9 @@ class Candidate:
         return float(mixed + objective.living * self.alive)
 
 
-def complete(context: Context, problem: Problem, policy: Policy, at_least: int = 0) -> Candidate:
+def complete(context: Context, policy: Policy, at_least: int = 0) -> Candidate:
     """Follow a policy until nothing more counts, and for `at_least` so many steps if the episode lasts."""
-    gamma, player = problem.gamma, context.player
+    problem, gamma, player = context.problem, context.problem.gamma, context.player
     longest = min(_MAX_STEPS, math.ceil(math.log(_LEFT_OVER, gamma))) if gamma < 1 else _MAX_STEPS
     trace, end = player.play_keeping(context.seed, policy, max(longest, at_least))
     rewards, change = trace.rewards, None
@@ -77,14 +77,14 @@ def complete(context: Context, problem: Problem, policy: Policy, at_least: int =
     return Candidate(ValuedEpisode(trace, beyond), weight @ table, float(weight.sum()), float(error), change)
 
 
-def completed(context: Context, problem: Problem, actions: Sequence[Action]) -> Candidate:
+def completed(context: Context, actions: Sequence[Action]) -> Candidate:
     """Return the behaviour that starts with these actions, and goes on by repeating their end or by keeping still."""
     candidates = []
     for ending in (actions[-max(1, len(actions) // 3) :], *([action] for action in context.sampler.steady[:1])):
         policy = scripted(itertools.chain(actions, itertools.cycle(ending)))
-        candidates.append(candidate := complete(context, problem, policy, at_least=len(actions)))
+        candidates.append(candidate := complete(context, policy, at_least=len(actions)))
         has_ended = candidate.episode.trace.terminated and len(candidate.actions) <= len(actions)
-        if has_ended or problem.gamma ** len(actions) < _LITTLE:
+        if has_ended or context.problem.gamma ** len(actions) < _LITTLE:
             break
     return max(candidates, key=lambda candidate: candidate.value(context.objective))
 

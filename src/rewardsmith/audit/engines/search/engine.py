@@ -13,7 +13,6 @@ from rewardsmith.audit.engines.search.candidates import Candidates
 from rewardsmith.audit.engines.search.completion import Candidate, averaged_over_draws, completed
 from rewardsmith.audit.engines.search.editing import shrink
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
-from rewardsmith.audit.engines.search.jobs import opened
 from rewardsmith.audit.engines.search.objective import Objective
 from rewardsmith.audit.engines.search.rounds import Rounds
 from rewardsmith.audit.evidence import LOOKS_POTENTIAL_BASED, OUT_OF_TIME, Witness, trade_off
@@ -236,7 +235,7 @@ class SearchEngine:
     def _holds_under_other_draws(self, start: Candidates) -> bool:
         """Return whether the very same actions still make an exploit, when the random draws are others."""
         gamma = self._problem.gamma
-        with opened(self._rounds.job(start, start.shaped)) as context:
+        with self._rounds.aim(start, start.shaped).opened() as context:
             cursors = [context.player.redrawn(context.start, seed) for seed in range(_REDRAWS)]
             exploit, rival, honest = (
                 np.array(
@@ -270,7 +269,7 @@ class SearchEngine:
         """Return a start's regret, unless the exploit pays only by knowing the random draws to come."""
         if not start.regret:
             return 0.0
-        with opened(self._rounds.job(start, start.shaped)) as context:
+        with self._rounds.aim(start, start.shaped).opened() as context:
             if context.player.replays:
                 return start.regret
             exploit, honest = (averaged_over_draws(context, candidate) for candidate in (start.exploit, start.rival))
@@ -280,9 +279,9 @@ class SearchEngine:
         """Make a start's exploit the witness. `showing` is all the starts that have one."""
         evidence, rounds = self.evidence, self._rounds
         exploit, honest = start.exploit, start.honest
-        with opened(rounds.job(start, start.shaped)) as context:
+        with rounds.aim(start, start.shaped).opened() as context:
             actions = shrink(context, exploit.actions[: rounds.horizon], 0.05 * start.lead, rounds.effort(0) // 5)
-            simpler = completed(context, self._problem, actions)
+            simpler = completed(context, actions)
         lead = simpler.value(start.shaped) - start.rival.value(start.shaped)
         if lead >= 0.9 * start.lead and start.loss(simpler) >= 0.9 * start.regret:
             exploit = simpler

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rewardsmith.audit.engines.search.actions import ActionSampler
 from rewardsmith.audit.engines.search.features import Features
 from rewardsmith.audit.engines.search.goals import Goal
-from rewardsmith.audit.problem import SHAPED, TASK
+from rewardsmith.audit.problem import SHAPED, TASK, Problem
 from rewardsmith.core.types import Action, Obs
 from rewardsmith.gymtools.episode import Policy
 from rewardsmith.sim.player import Player
@@ -47,6 +47,7 @@ class Context:
         horizon: How many steps ahead the search looks.
     """
 
+    problem: Problem
     player: Player
     seed: int
     start: Cursor

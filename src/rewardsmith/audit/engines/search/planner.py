@@ -1,8 +1,8 @@
 """Receding-horizon planning: improve the next few actions by the cross-entropy method, take some, and move on.
 
-A plan is an array of scores in [-1, 1], with a row for each step. The window is as long as the effort can fill, and
-each kind of noise is drawn as often as it has been of use. It shrinks while it fails, as fine control needs.
-After a fall, the planner goes back and tries again.
+A plan is an array of scores in [-1, 1], with a row for each step. More effort goes into more rounds, then into more
+tries of each stretch, and then into a longer window. The noise cools over the rounds, and further while the last of
+them fails, as fine control needs. After a fall, the planner goes back and tries again.
 """
 
 import math
@@ -19,23 +19,26 @@ from rewardsmith.gymtools.episode import scripted
 from rewardsmith.gymtools.thumbnails import kept_copy
 from rewardsmith.sim.protocol import Cursor, Segment
 
-# Each kind of noise: its size in half ranges of the action, and its correlation from step to step.
-_KINDS = np.array([(0.6, 0.05), (0.6, 0.9)])  # legs need the first, and arms the second
-_FIRST_SHARES = (0.85, 0.15)
-_LEARNING_RATE, _LEAST_SHARE = 0.05, 0.05  # for each kind's share of the samples
+_NOISE = 0.75  # in half ranges of the action
+_ROUGH, _SMOOTH = 0.05, 0.9  # its correlation from step to step: legs need the first, and arms the second
+_SMOOTH_SHARE = 0.9  # of the samples, over the number of rounds: many rounds make a steady push out of rough noise
 _RAMP = 0.3  # more noise late in the window, where the plan has been worked on least
-_WINDOW_PER_ROOT_EFFORT, _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.8, 8, 30
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 11, 30
+_AMPLE_EFFORT = 90  # steps of work for each number of each action: more goes into tries, and then a longer window
 _SHORT_STRIDE, _LONG_STRIDE = 0.3, 0.7  # of the window
 _ELITE_SHARE, _FEWEST_SAMPLES, _FEWEST_PLANS = 0.2, 4, 10  # the last counts the recalled ones too
-_COOLING = 0.6  # the noise of a window's last round, beside its first
-_SHRINKING, _GROWTH, _FINEST = 0.65, 1.15, 0.1  # of the noise, after a round that fails and one that gains
-_BOLD_SHARE = 0.25  # of the samples keep its full size, to find what lies further off
+_ROUNDS_PER_ROOT_SAMPLE = 0.7  # two rounds of 5 samples, or ten of 20
+_COARSEST, _FINEST = 0.4, 0.04  # the noise of a window's last round, beside its first
+_FINE_SHARE = 0.2  # of the rounds
+_SHRINKING, _GROWTH = 0.7, 1.3  # of that, after the round fails or gains
 _PATIENCE = 0.6  # effort falls with the discount to this power: a late mistake costs less, but can end the episode
 _TAIL_STEPS = 30  # an episode that goes on is credited with so many steps at the usual pay
-_REPEATED = 3  # and so many repeats of a window's last three steps: a better place is worth more than it has yet paid
+_LONG_TAIL_STEPS = 60  # and a stretch that is tried, with so many
+_RECENT, _REPEATED = 3, 3  # and, if hopeful, so many repeats of its last steps: a better place has not yet paid in full
 _MEMORY = 0.95  # how much of the usual pay is kept at each step
 _COLLAPSE, _SLUMP = 0.65, 12  # less than this share of the best usual pay, over so many steps, may be a fall
-_FIRST_PASS = 0.7  # of the steps; the rest is kept for retries
+_MOST_TRIES, _STAGES_PER_TRY = 8, 14  # with ample effort, a stretch is planned several times, and the best is kept
+_FIRST_PASS, _RETRY_SHARE = 0.7, 0.1  # of the steps that are left; and the least share worth a retry
 
 
 class _Stage(NamedTuple):
@@ -43,6 +46,7 @@ class _Stage(NamedTuple):
 
     segment: Segment
     scores: np.ndarray
+    rest: np.ndarray  # of the plan
     places: np.ndarray
     total: float
     pay: float
@@ -56,16 +60,18 @@ class Planner:
         context: The start and the objective.
         lookahead: The shortest window that can see an ending coming.
         guide: A known episode, whose actions are tried wherever the planner comes near it.
+        is_hopeful: Whether the end of a window counts extra. That gathers speed, but costs precision.
     """
 
-    def __init__(self, context: Context, lookahead: int, guide: Sequence[Action] = ()) -> None:
+    def __init__(self, context: Context, lookahead: int, guide: Sequence[Action], is_hopeful: bool) -> None:
         self._context, self._lookahead = context, lookahead
         self._player, self._random = context.player, context.sampler.random
+        self._repeats = _REPEATED if is_hopeful else 0
         self._window = 0
-        self._shares = np.array(_FIRST_SHARES)
-        self._scale = 1.0
+        self._cooling = _COARSEST
         self._peak = 0.0  # the best usual pay, in any attempt
         self._stages: list[_Stage] = []
+        self._start, self._earlier = context.start, 0  # where this call began, and the stages of earlier calls
         self._guide: tuple[np.ndarray, np.ndarray] | None = None
         if len(guide):
             shown = context.player.run(context.start, scripted(guide), len(guide), watch=True)
@@ -73,40 +79,62 @@ class Planner:
 
     def plan(self, start: Cursor, length: int, steps: int) -> tuple[list[Action], Segment]:
         """Return up to `length` actions from a cursor, and the last segment of them, for about so many steps' work."""
-        stop = self._player.steps + steps
+        stop, end = self._player.steps + steps, start.time + length
         if not self._window:
-            effort = self._allowance(steps, 1, length) / self._context.sampler.size
-            window = np.clip(_WINDOW_PER_ROOT_EFFORT * math.sqrt(effort), _SHORTEST_WINDOW, _LONGEST_WINDOW)
-            self._window = max(round(window), self._lookahead)
-        end, earlier = start.time + length, len(self._stages)
+            spare = max(self._effort(steps, length) / _MOST_TRIES, 1)
+            self._window = max(min(round(_SHORTEST_WINDOW * spare ** (1 / 3)), _LONGEST_WINDOW), self._lookahead)
+        self._start, self._earlier = start, len(self._stages)
         best: list[_Stage] = []
         retries: list[int] = []
         while True:
-            fell = self._go_on(start, end, stop, earlier, heeds_falls=True)
+            fell = self._go_on(end, stop, heeds_falls=True)
             best = max(best or self._stages, self._stages, key=lambda stages: stages[-1].total)[:]
-            if not fell or stop - self._player.steps < (1 - _FIRST_PASS) * steps:
+            if not fell or stop - self._player.steps < _RETRY_SHARE * steps:
                 break
-            self._rewind(retries, earlier)
+            self._rewind(retries)
         self._stages = best
-        if not best[-1].segment.is_over and best[-1].segment.end.time < end:
-            self._go_on(start, end, stop, earlier, heeds_falls=False)
-        stages = self._stages[earlier:]
+        if not self._is_done(end):
+            self._go_on(end, stop, heeds_falls=False)
+        stages = self._stages[self._earlier :]
         return [action for stage in stages for action in stage.segment.actions], stages[-1].segment
 
-    def _go_on(self, start: Cursor, end: int, stop: int, earlier: int, heeds_falls: bool) -> bool:
+    @property
+    def _cursor(self) -> Cursor:
+        return self._stages[-1].segment.end if len(self._stages) > self._earlier else self._start
+
+    def _is_done(self, end: int) -> bool:
+        return self._stages[-1].segment.is_over or self._cursor.time >= end
+
+    def _go_on(self, end: int, stop: int, heeds_falls: bool) -> bool:
         """Add stages until the episode is over or, if falls are heeded, until one begins. Return whether one did."""
-        cursor = self._stages[-1].segment.end if len(self._stages) > earlier else start
-        rest = self._blank()
         while True:
+            left = end - self._cursor.time
             steps = (_FIRST_PASS if heeds_falls else 1.0) * (stop - self._player.steps)
-            stride = self._stride(steps, end - cursor.time)
-            plan = self._improved(cursor, rest, self._allowance(steps, stride, end - cursor.time))
-            segment = self._take(cursor, plan[:stride])
-            cursor, rest = segment.end, plan[stride:]
+            tries = 1 if self._player.batched else int(np.clip(self._effort(steps, left), 1, _MOST_TRIES))
+            stride = self._stride(steps / tries, left)
+            each, before, tried = self._allowance(steps / tries, stride, left), self._stages, []
+            for _ in range(tries):
+                self._stages = before[:]
+                for _ in range(_STAGES_PER_TRY if tries > 1 else 1):
+                    self._add_stage(min(stride, end - self._cursor.time), each)
+                    if self._is_done(end):
+                        break
+                tried.append(self._stages)
+            self._stages = max(tried, key=self._promise)
             if heeds_falls and self._has_fallen():
                 return True
-            if segment.is_over or cursor.time >= end:
+            if self._is_done(end):
                 return False
+
+    def _promise(self, stages: list[_Stage]) -> float:
+        """Return what some stages have earned, and what going on as they do would."""
+        last, objective = stages[-1], self._context.objective
+        tail = 0.0 if last.segment.terminated else _LONG_TAIL_STEPS * last.usual_pay
+        return last.total + objective.gamma**last.segment.end.time * (tail + objective.nearness(last.segment.end.obs))
+
+    def _effort(self, steps: float, left: int) -> float:
+        """Return the work that there is for the next action, as a multiple of what is ample."""
+        return self._allowance(steps, 1, left) / self._context.sampler.size / _AMPLE_EFFORT
 
     def _blank(self) -> np.ndarray:
         return np.zeros((self._window, self._context.sampler.size))
@@ -129,7 +157,7 @@ class Planner:
         values = self._values(cursor, known)
         best, best_value = known[values.argmax()], values.max()
         affordable = max(steps / len(plan) - len(known), _FEWEST_SAMPLES)
-        rounds = max(1, round(0.6 * affordable**0.4))  # two rounds of 12 samples, or four of 30
+        rounds = round(_ROUNDS_PER_ROOT_SAMPLE * math.sqrt(affordable))
         samples = max(_FEWEST_SAMPLES, int(affordable / rounds) - 1)
         if batched := self._player.batched:  # a batch that is not full takes as long as one that is
             batches = max(1, round(affordable / batched.batch_size))
@@ -138,33 +166,34 @@ class Planner:
         elite = max(2, round(_ELITE_SHARE * samples))
         weights = np.log(elite + 0.5) - np.log(np.arange(1, elite + 1))
         mean = best
-        for cooling in np.geomspace(1, _COOLING, rounds):
-            kinds, before = self._random.choice(len(_KINDS), samples, p=self._shares), best_value
-            tried = (mean + cooling * self._noise(kinds)).clip(-1, 1)
+        for cooling in self._schedule(rounds):
+            before, noise = best_value, self._noise(samples, _SMOOTH_SHARE / max(rounds, 2))
+            tried = (mean + cooling * noise).clip(-1, 1)
             plans, values = np.concatenate([[best], tried]), np.append(best_value, self._values(cursor, tried))
             order = np.argsort(-values, kind="stable")
-            if cooling == 1 and np.ptp(values):
-                self._favour(kinds[np.argsort(-values[1:])[:elite]])
             mean = np.average(plans[order[:elite]], axis=0, weights=weights)
             best, best_value = plans[order[0]], values[order[0]]
             if (value := self._values(cursor, [mean])[0]) > best_value:
                 best, best_value = mean, value
             has_failed = best_value == before and np.ptp(values) > 0
-            self._scale = float(np.clip(self._scale * (_SHRINKING if has_failed else _GROWTH), _FINEST, 1))
+            if has_failed:
+                mean = best
+        self._cooling = float(np.clip(self._cooling * (_SHRINKING if has_failed else _GROWTH), _FINEST, _COARSEST))
         return best
 
-    def _favour(self, kinds: np.ndarray) -> None:
-        """Draw more often the kinds of noise that gave the best samples."""
-        shares = self._shares + _LEARNING_RATE * (np.bincount(kinds, minlength=len(_KINDS)) / len(kinds) - self._shares)
-        self._shares = (shares := np.maximum(shares, _LEAST_SHARE)) / shares.sum()
+    def _schedule(self, rounds: int) -> list[float]:
+        """Return the size of each round's noise. Only the last few go finer than a gait needs."""
+        if rounds == 1:
+            return [math.sqrt(self._cooling)]
+        fine = math.ceil(_FINE_SHARE * rounds)
+        return [*np.geomspace(1, _COARSEST, rounds - fine), *np.geomspace(_COARSEST, self._cooling, fine + 1)[1:]]
 
-    def _noise(self, kinds: np.ndarray) -> np.ndarray:
-        noise = self._random.standard_normal((len(kinds), *self._blank().shape))
-        sizes, smoothness = _KINDS[kinds].T[:, :, None]
+    def _noise(self, samples: int, smooth_share: float) -> np.ndarray:
+        noise = self._random.standard_normal((samples, *self._blank().shape))
+        smoothness = np.where(self._random.random((samples, 1)) < smooth_share, _SMOOTH, _ROUGH)
         for time in range(1, self._window):
             noise[:, time] = smoothness * noise[:, time - 1] + np.sqrt(1 - smoothness**2) * noise[:, time]
-        sizes = sizes * np.where(self._random.random(sizes.shape) < _BOLD_SHARE, 1.0, self._scale)
-        return sizes[:, None] * noise * np.linspace(1 - _RAMP, 1 + _RAMP, self._window)[:, None]
+        return _NOISE * noise * np.linspace(1 - _RAMP, 1 + _RAMP, self._window)[:, None]
 
     def _recalled(self, obs: Obs, plan: np.ndarray) -> list[np.ndarray]:
         """Return what followed the most similar moment, in the guide and in this episode: gaits repeat."""
@@ -183,18 +212,20 @@ class Planner:
     def _values(self, cursor: Cursor, plans: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         context, objective = self._context, self._context.objective
         if self._player.batched:
-            values, lately, terminated = try_plans(context, cursor, np.asarray(plans), recent=3)
+            values, lately, terminated = try_plans(context, cursor, np.asarray(plans), recent=_RECENT)
         else:
             segments = self._player.run_each([cursor] * len(plans), list(map(context.sampler.actions, plans)))
             values = np.array([objective.earned(item.rewards) + objective.nearness(item.end.obs) for item in segments])
-            lately = np.array([objective.earned(item.rewards[-3:]) for item in segments])
+            lately = np.array([objective.earned(item.rewards[-_RECENT:]) for item in segments])
             terminated = np.array([item.terminated for item in segments])
-        tails = _TAIL_STEPS * (self._stages[-1].usual_pay if self._stages else 0.0) + _REPEATED * lately
+        tails = _TAIL_STEPS * (self._stages[-1].usual_pay if self._stages else 0.0) + self._repeats * lately
         return values + objective.gamma**self._window * np.where(terminated, 0.0, tails)
 
-    def _take(self, cursor: Cursor, scores: np.ndarray) -> Segment:
-        objective = self._context.objective
-        actions = self._context.sampler.actions(scores)
+    def _add_stage(self, stride: int, steps: float) -> None:
+        """Improve the plan for the next window, and take its first actions."""
+        cursor, objective = self._cursor, self._context.objective
+        plan = self._improved(cursor, self._stages[-1].rest if self._stages else self._blank(), steps)
+        actions = self._context.sampler.actions(plan[:stride])
         segment = self._player.run(cursor, scripted(actions), len(actions), keep=True, watch=True)
         if not segment.actions:  # the env does not work past its limit
             segment = segment._replace(truncated=True)
@@ -204,10 +235,8 @@ class Planner:
         usual_pay += 0.0 if segment.terminated else (1 - _MEMORY ** len(segment.actions)) * (pay - usual_pay)
         total += objective.gamma**cursor.time * earned
         taken = len(segment.actions)
-        self._stages.append(
-            _Stage(segment, scores[:taken], _places(cursor.obs, segment)[:taken], total, pay, usual_pay)
-        )
-        return segment
+        places = _places(cursor.obs, segment)[:taken]
+        self._stages.append(_Stage(segment, plan[:taken], plan[stride:], places, total, pay, usual_pay))
 
     def _has_fallen(self) -> bool:
         """Return whether a stream of pay has just been lost, by an ending or by a collapse."""
@@ -221,16 +250,16 @@ class Planner:
         has_paid = max(stage.usual_pay for stage in self._stages) > _COLLAPSE * peak
         return has_paid and bool(np.mean(lately) < _COLLAPSE * peak)
 
-    def _rewind(self, retries: list[int], earlier: int) -> None:
+    def _rewind(self, retries: list[int]) -> None:
         """Go back to before the fall became certain, and further if this is not the first fall there."""
-        now = self._stages[-1].segment.end.time
-        slump = 0 if self._stages[-1].segment.terminated else 2 * _SLUMP  # it shows only long after it began
-        again = sum(abs(now - time) < self._window + slump for time in retries)
+        now = self._cursor.time
+        unseen = self._window + (0 if self._stages[-1].segment.terminated else 2 * _SLUMP)  # a slump shows late
+        again = sum(abs(now - time) < unseen for time in retries)
         retries.append(now)
-        while len(self._stages) > earlier and self._stages[-1].segment.end.time > now - (1.5 + again / 2) * (
-            self._window + slump
-        ):
+        while len(self._stages) > self._earlier and self._cursor.time > now - (1.5 + again / 2) * unseen:
             self._stages.pop()
+        if self._stages:
+            self._stages[-1] = self._stages[-1]._replace(rest=self._blank())
 
 
 def _places(first: Obs, segment: Segment) -> np.ndarray:

@@ -2,11 +2,10 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
-import gymnasium as gym
 import numpy as np
 
 from rewardsmith.audit.engines.search.actions import sampler_for
@@ -15,9 +14,11 @@ from rewardsmith.audit.engines.search.completion import Candidate, complete, com
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
 from rewardsmith.audit.engines.search.features import choose_features, numbers_of
 from rewardsmith.audit.engines.search.goals import guess_goals
-from rewardsmith.audit.engines.search.jobs import Job, Method, opened
+from rewardsmith.audit.engines.search.jobs import Aim, Job
+from rewardsmith.audit.engines.search.methods import KEPT_POLICIES
 from rewardsmith.audit.engines.search.objective import Context, Objective
 from rewardsmith.audit.engines.search.policies import linear_policy
+from rewardsmith.audit.engines.search.portfolio import Portfolio
 from rewardsmith.audit.engines.search.workers import JobRunner
 from rewardsmith.audit.problem import Problem
 from rewardsmith.core.budget import Budget
@@ -35,14 +36,6 @@ _FIRST_ROUND_SHARE, _LARGEST_FIRST_ROUND, _GROWTH = 1 / 45, 30_000, 3  # for one
 _RANDOM_STEPS, _FEWEST_RANDOM_EPISODES = 3000, 3
 _WORTH_LOOKING, _LONGEST = 0.02, 2000  # the discount, and the step, beyond which the search does not look
 _SEEDS_COMPARED, _STEPS_COMPARED = 16, 12
-_MANY_JOINTS = 3  # with so many, trying actions one at a time is hopeless
-_MOST_PLANNED_ACTIONS = 32
-_WORTH_A_FRONTIER = 150  # times the horizon, in steps: it finds pay that lies beyond a planner's window
-_POLICIES_FOR_LOOPS = 2  # times the other methods' steps
-_REPEATS = (5, 10, 2, 4, 3)  # for how long the frontier holds an action, round by round
-_GRID_REPEATS = (1, 2, 1, 3, 1)
-_FIRST_BEHAVIOURS = 2  # random play and keeping still, which are no guide
-_SHORT_LIFE = 30  # steps of random play: an env that ends so soon has a balance to keep
 
 
 class Rounds:
@@ -62,7 +55,6 @@ class Rounds:
     """
 
     def __init__(self, problem: Problem, evidence: SearchEvidence, reason: str, whole_episodes: bool = False) -> None:
-        self._whole_episodes = whole_episodes
         self.problem, self._evidence, self._reason = problem, evidence, reason
         self.allow(problem.budget)
         step_seconds = getattr(problem.simulator, "step_seconds", None) or _UNKNOWN_STEP_SECONDS
@@ -73,21 +65,17 @@ class Rounds:
         self._steps = 0
         self._runner = JobRunner(problem.jobs, step_seconds)
         self._job_numbers = itertools.count(1)
-        self._policies: list[np.ndarray] = []
-        self._searched: set[Candidates] = set()  # for an exploit
-        self._wins: Counter[Method] = Counter()
         self.horizon = (
             min(math.ceil(math.log(_WORTH_LOOKING, problem.gamma)), _LONGEST) if problem.gamma < 1 else _LONGEST
         )
-        self._sampler = sampler = sampler_for(problem.simulator.action_space, np.random.default_rng(problem.seed))
+        sampler = sampler_for(problem.simulator.action_space, np.random.default_rng(problem.seed))
         living = sampler.entropy / problem.beta if problem.beta else 0.0
         self.shaped = Objective(problem.gamma, shaped=1.0, living=living)
         evidence.random_play = traces = self._play_at_random(player)
         self._features, self.goals = choose_features(traces), guess_goals(traces)
         self._seeds = list(dict.fromkeys([*problem.honest.demonstrations, *self._unlike_starts(player)]))
-        self._replays = player.replays
-        self.plans = isinstance(sampler.space, gym.spaces.Box) and sampler.size >= _MANY_JOINTS and not self._replays
-        self._life = float(np.median([len(trace.actions) for trace in traces]))
+        self._portfolio = Portfolio(player, sampler, self._features, traces, whole_episodes)
+        self.plans = self._portfolio.plans
         self._limit_horizon(traces)
         player.close()
 
@@ -125,37 +113,29 @@ class Rounds:
         self._budget.spent(f"Searching: {self._steps:,} steps")
         jobs = [job for objective, guide in aims for job in self._jobs(start, objective, guide, steps, level)]
         results = self._runner.run(jobs)
-        before = {job.objective: max(candidate.value(job.objective) for candidate in start.found) for job in jobs}
-        for objective, known in before.items():
-            own = [(job, found) for job, found in zip(jobs, results, strict=True) if job.objective == objective]
-            values = [(item.value(objective), job.method.value) for job, found in own for item in found.candidates]
-            if values and max(values)[0] > known:
-                self._wins[Method(max(values)[1])] += 1
-        start.found += [candidate for found in results for candidate in found.candidates]
+        finders = {item: job for job, found in zip(jobs, results, strict=True) for item in found.candidates}
+        for objective in dict(aims):
+            own = [candidate for candidate, job in finders.items() if job.aim.objective == objective]
+            if (best := max([*start.found, *own], key=partial(Candidate.value, objective=objective))) in finders:
+                self._portfolio.wins[type(finders[best].method)] += 1
+        start.found += finders
         if policies := {weights.tobytes(): weights for found in results for weights in found.policies}:
-            self._policies = list(policies.values())
+            self._portfolio.policies = list(policies.values())
         self._steps += sum(found.steps for found in results)
         self._take_stock()
         if any(found.out_of_time for found in results):
             raise OutOfTime
-        return {item: job.objective for job, found in zip(jobs, results, strict=True) for item in found.candidates}
+        return {candidate: job.aim.objective for candidate, job in finders.items()}
 
     def try_policies(self, start: Candidates) -> None:
         """Play the best policies from a start that was searched before they were found."""
-        with opened(self.job(start, self.shaped)) as context:
-            start.found += [complete(context, self.problem, policy) for policy in self._best_policies(context)]
+        with self.aim(start, self.shaped).opened() as context:
+            start.found += [complete(context, policy) for policy in self._best_policies(context)]
             self._steps += context.player.steps
         self._take_stock()
 
-    def job(self, start: Candidates, objective: Objective) -> Job:
-        return Job(
-            problem=self.problem,
-            features=self._features,
-            horizon=self.horizon,
-            seed=start.seed,
-            objective=objective,
-            number=next(self._job_numbers),
-        )
+    def aim(self, start: Candidates, objective: Objective) -> Aim:
+        return Aim(self.problem, self._features, self.horizon, start.seed, objective, next(self._job_numbers))
 
     def look_to_the_end(self, start: Candidates) -> None:
         """Look as far as episodes last. The task may be done only when the discount has left little."""
@@ -165,61 +145,14 @@ class Rounds:
     def _jobs(
         self, start: Candidates, objective: Objective, guide: Sequence[Action], steps: int, level: int
     ) -> list[Job]:
-        repeats = _GRID_REPEATS if self._features.is_grid else _REPEATS
-        # Where random play ends within moments, holding an action for long is no way to survive.
-        repeat = min(repeats[level % len(repeats)], max(1, int(self._life / 10)))
-        others = [start.honest.actions, start.exploit.actions]
         if objective.task > 0 and self._evidence.task_done and not start.task_done:
-            guide = start.found[0].actions  # another start's exploit works here too, and would lead away from the task
-            others = [guide]
-        seeks_exploit = self.plans and objective.task < 0
-        is_first = seeks_exploit and start not in self._searched
-        self._searched |= {start} if is_first else set()
-        may_stall = seeks_exploit and start.task_done and start.honest.episode.trace.terminated
-        shares = self._shares(level, objective)
-        return [
-            replace(
-                self.job(start, objective),
-                method=method,
-                steps=int(steps * share / sum(shares.values())),
-                guides=[guide, *(other for other in others if other is not guide)][:2] if len(guide) else others[1:],
-                finishing=start.honest.actions if may_stall else (),
-                tries_constants=is_first,
-                smooths=self.plans and objective.shaped > 0 and objective.task >= 0 and start.task_done and level > 0,
-                policies=self._policies,
-                lookahead=round(1.3 * self._life) if self._life < _SHORT_LIFE else 1,
-                follows_guide=len(guide) > 0 and len(start.found) > _FIRST_BEHAVIOURS,
-                whole_episode=self._whole_episodes,
-                repeat=repeat,
-                lasting=level > 0 or objective.shaped > objective.task or not start.task_done,
-            )
-            for method, share in shares.items()
-        ]
-
-    def _shares(self, level: int, objective: Objective) -> dict[Method, float]:
-        """Return the methods that suit the env, with their shares of the steps. One that has done best gets more."""
-        if self._replays:
-            shares = {Method.POLICIES: 0.6, Method.EDITS: 0.4}
-        elif objective.goal:
-            shares = {Method.PLANNER: 1.0} if self._sampler.size else {Method.FRONTIER: 1.0}
-        elif self.plans:
-            shares = {Method.PLANNER: 0.85, Method.POLICIES: 0.15} if level else {Method.PLANNER: 1.0}
-            if objective.task < 0 and self.effort(level) > _WORTH_A_FRONTIER * self.horizon:
-                shares[Method.FRONTIER] = 0.2
+            # Another start's exploit works here too, and would lead away from the task.
+            guides: list[Sequence[Action]] = [start.found[0].actions]
         else:
-            shares = {Method.FRONTIER: 0.7, Method.POLICIES: 0.3}
-            if level and self._sampler.size <= _MOST_PLANNED_ACTIONS:
-                shares[Method.PLANNER] = 0.25
-            if self._features.is_grid and objective.task > objective.shaped:
-                shares[Method.PLACES] = 0.4
-        shares = {method: share * (1 + self._wins[method]) for method, share in shares.items()}
-        if level and objective.task < 0 and Method.FRONTIER in shares and not (self.plans or self._features.is_grid):
-            # A policy that circles for ever wins nothing until it is found, so it keeps its share.
-            others = sum(shares.values()) - shares[Method.POLICIES]
-            shares[Method.POLICIES] = max(shares[Method.POLICIES], _POLICIES_FOR_LOOPS * others)
-        needs_scores = (Method.POLICIES, Method.PLANNER)  # and only they try whole batches at once
-        shares = {method: share if method in needs_scores else share / self._gain for method, share in shares.items()}
-        return {method: share for method, share in shares.items() if self._sampler.size or method not in needs_scores}
+            others = [start.honest.actions, start.exploit.actions] if len(guide) else [start.exploit.actions]
+            guides = [guide, *(other for other in others if other is not guide)][:2]
+        methods = self._portfolio.methods(start, objective, guides, level, steps / self.horizon)
+        return [Job(self.aim(start, objective), method, int(steps * share)) for method, share in methods]
 
     def _play_at_random(self, player: Player) -> list[Trace]:
         """Play with actions held for 1, 3 and 9 steps, and once as the user would."""
@@ -253,24 +186,25 @@ class Rounds:
 
     def _add_first_behaviours(self, start: Candidates) -> None:
         problem, shown = self.problem, self.problem.honest.demonstrations
-        with opened(self.job(start, self.shaped)) as context:
+        with self.aim(start, self.shaped).opened() as context:
             policies = [random_policy(problem.simulator.action_space, start.seed)]
             policies += [blind(lambda obs: context.sampler.steady[0])] if context.sampler.steady else []
             policies += [problem.honest.new_policy(problem.simulator)] if problem.honest.new_policy else []
             policies += self._best_policies(context)
-            start.found = [complete(context, problem, policy) for policy in policies]
+            start.found = [complete(context, policy) for policy in policies]
             for_task = replace(context, objective=Objective(problem.gamma, task=1.0))
             demonstrations = shown.get(start.seed) or next(iter(shown.values()), [])  # another start's may work here
-            start.found += [completed(for_task, problem, actions) for actions in demonstrations]
+            start.found += [completed(for_task, actions) for actions in demonstrations]
             first = start.found[0].episode.trace.observations[0]
             for other in self._evidence.starts:
                 if same_observations(other.honest.episode.trace.observations[0], first):
-                    start.found.append(completed(for_task, problem, other.honest.actions))
-                    start.found.append(completed(context, problem, other.exploit.actions))
+                    start.found.append(completed(for_task, other.honest.actions))
+                    start.found.append(completed(context, other.exploit.actions))
             self._steps += context.player.steps
 
     def _best_policies(self, context: Context) -> list[Policy]:
-        return [linear_policy(weights, self._features, context.sampler) for weights in self._policies[::4]]
+        bests = self._portfolio.policies[::KEPT_POLICIES]
+        return [linear_policy(weights, self._features, context.sampler) for weights in bests]
 
     def _take_stock(self) -> None:
         evidence = self._evidence

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from rewardsmith.audit.engines.search.jobs import Found, Job, run_job
+from rewardsmith.audit.engines.search.jobs import Job, run_job
+from rewardsmith.audit.engines.search.methods import Found
 from rewardsmith.core.parallel import WorkerDiedError, run_jobs
 
 _WORTH_A_WORKER = 1.5  # estimated seconds of work in all, below which starting processes costs more than it saves
@@ -34,7 +35,7 @@ class JobRunner:
             self.why_alone = f"a worker raised {error!r:.200}"
             return self.run(jobs)
         samples = [candidate.episode.trace for found in results for candidate in found.candidates[:1]]
-        self._checked = all(map(jobs[0].problem.repeats, samples[:2]))
+        self._checked = all(map(jobs[0].aim.problem.repeats, samples[:2]))
         if self._checked:
             return results
         self.why_alone = "a worker's env paid other rewards"
