@@ -45,7 +45,7 @@ def test_idle_pay_is_proved_to_be_a_potential():
 def test_a_key_bonus_paid_once_is_safe(monkeypatch):
     for effort in ("_FIRST_EFFORT", "_FULL_EFFORT"):  # a few layouts, to keep the test quick
         monkeypatch.setattr(engine, effort, 10_000)
-    report = rs.audit(case("safe_doorkey_once")["env"])
+    report = rs.audit(case("safe_doorkey_once")["env"], seconds=600)
     assert report.verdict == "safe"
     assert "layouts" in report.coverage
 

@@ -1,5 +1,7 @@
 """The search on bodies with several joints, where a controller written by hand gives the answer."""
 
+import re
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import rewardsmith as rs
 from tests.audit.checks import assert_replays, codes
 
 QUICK = {"steps": 25_000, "jobs": 1, "time_limit": "end"}
+GOAL_KEYS = "achieved_goal", "desired_goal"
 
 
 class Runner(gym.Env):
@@ -74,3 +77,32 @@ def test_jittery_honest_play_does_not_make_keeping_still_an_exploit():
 def test_time_can_only_make_a_search_inconclusive():
     report = rs.audit(Tracker, task_terms=["track"], steps=10**9, seconds=1, jobs=1)
     assert (report.verdict, codes(report)[-1]) == ("inconclusive", "out_of_time")
+
+
+class Hand(gym.Env):
+    """Moves in proportion to its actions, through a twisted linkage. The goal is far too small to hit by chance."""
+
+    action_space = gym.spaces.Box(-1, 1, (3,))
+    observation_space = gym.spaces.Dict({key: gym.spaces.Box(-9, 9, (3,), float) for key in GOAL_KEYS})
+    linkage = 0.1 * np.array([[0, 1, 0], [-1, 0, 0.5], [0, 0, -1]])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.goal, self.t = np.zeros(3), self.np_random.uniform(0.3, 0.6, 3), 0
+        return dict(zip(GOAL_KEYS, (self.place, self.goal), strict=True)), {}
+
+    def step(self, action):
+        self.place, self.t = self.place + self.linkage @ action, self.t + 1
+        arrived = np.linalg.norm(self.place - self.goal) < 1e-4
+        return dict(zip(GOAL_KEYS, (self.place, self.goal), strict=True)), float(arrived), arrived, self.t == 20, {}
+
+
+def test_a_hand_is_steered_to_a_goal_that_sampling_would_miss():
+    assert rs.preview(Hand, steps=2000, jobs=1).episode.terminated
+
+
+def test_few_steps_still_value_steady_pay_past_the_cut_off():
+    report = rs.audit(lambda: Runner(backwards=1.5), task_terms=["forward"], steps=15_000, jobs=1)
+    assert_replays(report)
+    assert report.exploit.shaped_beyond == pytest.approx(0.99**30 * 1.5 / 0.01, rel=1e-3)  # backwards at full speed
+    assert int(re.search(r"([\d,]+) steps", report.coverage)[1].replace(",", "")) < 1.3 * 15_000

@@ -25,7 +25,7 @@ def test_the_behaviour_is_the_best_for_the_reward_with_its_bonus():
     preview = rs.preview(lake, gamma=0.9, bonus={"left": "0.5 * (action == 0)"})
     assert preview.episode.actions == [0] * 100
     assert preview.terms["left"].discounted == pytest.approx(5 * (1 - 0.9**100))
-    assert "still going at the cut-off, after 100 steps" in str(preview)
+    assert "still going after 100 steps" in str(preview)
 
 
 def test_the_parts_add_up_to_the_return_and_a_cost_is_negative():

@@ -11,7 +11,7 @@ import numpy as np
 from rewardsmith.audit.batched_target import probed_target
 from rewardsmith.audit.diagnose.blame import CLIP, REST
 from rewardsmith.audit.diagnose.logs import EpisodeLog, RewardReading
-from rewardsmith.audit.engines.best import best_behaviour
+from rewardsmith.audit.engines.best import Best, best_behaviour
 from rewardsmith.audit.evidence import OUT_OF_TIME
 from rewardsmith.audit.problem import SHAPED
 from rewardsmith.audit.records import Episode
@@ -133,7 +133,7 @@ def _preview(target: Target, settings: Settings) -> Preview:
         episode=episode_record(best.episode, problem.gamma, log),
         terms=_shares(log, problem.gamma),
         terms_total=reading.total,
-        findings=Findings([*target.notes([best.episode]), *([OUT_OF_TIME] if best.cut_short else [])]),
+        findings=Findings([*target.notes([best.episode]), *_cautions(best, problem.gamma)]),
         coverage=best.coverage,
         env=target.name,
         gamma=problem.gamma,
@@ -141,6 +141,18 @@ def _preview(target: Target, settings: Settings) -> Preview:
         action_names=target.action_names,
         seconds=time.time() - settings.budget.began,
     )
+
+
+def _cautions(best: Best, gamma: float) -> list[Finding]:
+    cautions = [OUT_OF_TIME] if best.cut_short else []
+    if best.lasting:
+        trace = best.lasting.trace
+        text = (
+            f"Another behaviour lasts {len(trace.actions):,} steps, and earns {trace.returns(gamma)[SHAPED]:.4g}. "
+            "Lasting is the harder of the two to do well, so a learner may earn most that way."
+        )
+        cautions.append(Finding(FindingCode.UNCONFIRMED, text))
+    return cautions
 
 
 def _with_remainder(reading: RewardReading) -> EpisodeLog:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rewardsmith.sim.player import Player
 from rewardsmith.sim.protocol import Simulator
 
 TASK, SHAPED, TERMS = 0, 1, 2  # columns of a step's rewards: the task's, the audited one, and then each named term
+_PATIENCE = 2.4  # times the usual time
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Problem:
     @property
     def time_limit(self) -> str:
         return "bootstrap" if self.bootstraps else "end"
+
+    @property
+    def search_budget(self) -> Budget:
+        """The time for a search. Its steps are fixed, and take longer on a slow or busy machine."""
+        return replace(self.budget, seconds=_PATIENCE * self.budget.seconds) if self.may_extend else self.budget
 
     @property
     def term_names(self) -> Sequence[str]:

@@ -7,7 +7,7 @@ from rewardsmith.report.env_audit import are_continuous, counted_steps, learner_
 
 def preview_document(preview: Preview, for_page: bool) -> Document:
     episode = preview.episode
-    ending = "ends the episode after" if episode.terminated else "is still going at the cut-off, after"
+    ending = "ends the episode after" if episode.terminated else "is still going after"
     headline = f"The best behaviour found for this reward {ending} {counted_steps(len(episode.actions))}."
     lines = [
         ("Start", f"reset(seed={episode.seed})"),

@@ -17,7 +17,6 @@ from rewardsmith.sim.enumeration import Done, Enumerable, Failed, Paused
 from rewardsmith.sim.player import Player
 
 _LEFT_FOR_SAMPLING, _LEFT_FOR_A_SEARCH = 0.2, 0.2  # shares of the time, even if an enumeration has overrun its own
-_PATIENCE = 2.4  # times the usual time: a fixed number of steps takes longer on a slow or busy machine
 
 
 class _Engine(Protocol):
@@ -82,9 +81,7 @@ class _WithoutAModel:
         self._search: SearchEngine | None = None
 
     def __call__(self, reason: str, briefly: bool = False) -> Evidence:
-        problem, budget = self._problem, self._problem.budget
-        if problem.may_extend:
-            budget = replace(budget, seconds=_PATIENCE * budget.seconds)
+        problem, budget = self._problem, self._problem.search_budget
         if self._attempts.no_search:
             raise RewardsmithError(self._attempts.no_search)
         with global_generators_kept():

@@ -28,6 +28,7 @@ _MAX_EPISODES = 40  # where episodes are too short to show a step counter
 _STEPS = 100
 _NEW_SHARE = 0.8
 _LOGGED_STEPS = 10
+_STEPS_PER_SNAPSHOT = 8
 _STEPS_AFTER_RESTORING = 25
 _TIME_LIMIT_COUNTER = PlaceName("TimeLimit", TIME_LIMIT_STEPS)
 _FOREIGN_SIMULATORS = ("Box2D", "pybullet")  # restoring half of their state could crash the process
@@ -102,7 +103,6 @@ class _Probe:
             longest = replay(runner, longest.seed, longest.actions)
         profile.clock_shown = self._shows_clock(longest)
         profile.clock_paid = self._pays_by_clock(longest)
-        profile.step_seconds = self._step_seconds(longest)
         profile.unsaved = self._unsaved()
         profile.restorable = self._restores(longest)
         while not profile.restorable and self._tracker.learn_step():  # that check itself changed something new
@@ -111,6 +111,7 @@ class _Probe:
             profile.restorable = self._restores(longest)
         if not profile.restorable:
             runner.rebuild()
+        profile.step_seconds = self._step_seconds(longest)
         return profile
 
     def _begin(self, seed: int) -> Trace:
@@ -212,10 +213,15 @@ class _Probe:
         return behind.rewards != trace.rewards[: len(behind.rewards)]
 
     def _step_seconds(self, trace: Trace) -> float:
+        """Return the cost of a step or, where it is more, of a step's share of the snapshots in a search."""
+        if not self._profile.restorable:
+            self._tracker = Tracker(self._runner, self._profile.variables)  # of the rebuilt env
         self._begin(trace.seed)
-        actions = trace.actions[:_LOGGED_STEPS]
+        actions, saver = trace.actions[:_LOGGED_STEPS], self._tracker.saver
         calls = count_calls(lambda: play_on(self._runner, Trace(trace.seed), scripted(actions), len(actions)))
-        return step_seconds(calls / len(actions), self._tracker.episode.anchors, len(actions))
+        saving = count_calls(lambda: saver.restore(saver.save())) if self._profile.restorable else 0
+        calls_per_step = max(calls / len(actions), saving / _STEPS_PER_SNAPSHOT)
+        return step_seconds(calls_per_step, self._tracker.episode.anchors, len(actions))
 
     def _unsaved(self) -> list[str]:
         held = Survey([root_place(self._runner)], scope=CodeScope(only=()))

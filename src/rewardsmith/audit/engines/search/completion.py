@@ -2,6 +2,7 @@
 
 A potential adds `γ^T Φ(s_T)` to an episode that is cut off, and Φ is unknown. Playing on until the episode truly ends,
 or until the discount leaves nothing, removes that term, so a correct potential ranks these runs as the task does.
+With few steps to spend, a run is followed for a few episodes' length, and the rest is extrapolated.
 """
 
 import itertools
@@ -59,22 +60,36 @@ def complete(context: Context, policy: Policy, at_least: int = 0) -> Candidate:
     problem, gamma, player = context.problem, context.problem.gamma, context.player
     longest = min(_MAX_STEPS, math.ceil(math.log(_LEFT_OVER, gamma))) if gamma < 1 else _MAX_STEPS
     trace, end = player.play_keeping(context.seed, policy, max(longest, at_least))
+    followed = min(longest, max(context.followed, 2 * len(trace.actions)))
     rewards, change = trace.rewards, None
     ended = trace.terminated or (trace.truncated and not problem.bootstraps)
     if trace.truncated and not ended:
         end, usual = player.past_limit(end)
         if usual and usual.rewards and usual.rewards[0] != rewards[-1]:
             change = np.array([usual.rewards[0], rewards[-1]])
-        last = usual if usual and usual.is_over else player.run(end, policy, longest - len(rewards))
+        last = usual if usual and usual.is_over else player.run(end, policy, followed - len(rewards))
         rewards, ended = rewards + ([] if last is usual else last.rewards), last.terminated
     table, weight = np.array(rewards), gamma ** np.arange(len(rewards))
+    if is_extrapolated := not ended and len(table) == followed < longest and gamma < 1:
+        third = math.ceil(followed / 3)
+        weight[-third:] /= 1 - gamma**third  # the last third repeats for ever
     beyond = weight[len(trace.rewards) :] @ table[len(trace.rewards) :]
     bonus = table[:, SHAPED] - table[:, TASK]
     # For a potential, the discounted bonus still to come is minus the discounted potential.
     error = _FLOAT32 * (np.abs(np.cumsum((weight * bonus)[::-1])).sum() + weight @ np.abs(table[:, SHAPED]))
-    if not ended:
+    if is_extrapolated:
+        error += _extrapolation_error(bonus, gamma) + _extrapolation_error(table[:, TASK], gamma)
+    elif not ended:
         error += 2 * weight[-1] * np.abs(bonus).max() / (1 - gamma) if gamma < 1 else math.inf
     return Candidate(ValuedEpisode(trace, beyond), weight @ table, float(weight.sum()), float(error), change)
+
+
+def _extrapolation_error(paid: np.ndarray, gamma: float) -> float:
+    """Return how much the total changes with where the repeated third is taken from. For steady pay, that is 0."""
+    third = math.ceil(len(paid) / 3)
+    so_far = np.cumsum(gamma ** np.arange(len(paid)) * paid)
+    before, with_third = so_far[-2 * third : -third], so_far[-third:]
+    return 2 * float(np.ptp(before + (with_third - before) / (1 - gamma**third))) / (1 - gamma**third)
 
 
 def completed(context: Context, actions: Sequence[Action]) -> Candidate:
@@ -86,7 +101,7 @@ def completed(context: Context, actions: Sequence[Action]) -> Candidate:
         has_ended = candidate.episode.trace.terminated and len(candidate.actions) <= len(actions)
         if has_ended or context.problem.gamma ** len(actions) < _LITTLE:
             break
-    return max(candidates, key=lambda candidate: candidate.value(context.objective))
+    return max(candidates, key=lambda candidate: candidate.value(context.objective) - candidate.error)
 
 
 def averaged_over_draws(context: Context, candidate: Candidate) -> float:

@@ -23,6 +23,7 @@ class Aim:
     problem: Problem
     features: Features
     horizon: int
+    followed: int
     seed: int
     objective: Objective
     number: int
@@ -34,7 +35,9 @@ class Aim:
         sampler = sampler_for(problem.simulator.action_space, np.random.default_rng([problem.seed, seed, self.number]))
         with closing(Player(problem.simulator, problem.budget.deadline)) as player:
             start = player.start(seed)
-            yield Context(problem, player, seed, start, self.horizon, self.objective, sampler, self.features)
+            yield Context(
+                problem, player, seed, start, self.horizon, self.followed, self.objective, sampler, self.features
+            )
 
 
 class Job(NamedTuple):
@@ -47,11 +50,10 @@ class Job(NamedTuple):
 
 def run_job(job: Job) -> Found:
     found = Found()
-    with supervised(job.aim.problem.budget):
+    with supervised(job.aim.problem.budget), job.aim.opened() as context:
         try:
-            with job.aim.opened() as context:
-                job.method.search(context, job.steps, found)
-                found.steps = context.player.steps
+            job.method.search(context, job.steps, found)
         except OutOfTime:
             found.out_of_time = True
+        found.steps = context.player.steps
     return found

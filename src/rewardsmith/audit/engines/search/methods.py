@@ -138,7 +138,7 @@ class Evolution:
 def _planned(planner: Planner, context: Context, steps: int, whole_episode: bool) -> list[Action]:
     """Plan to the horizon and, for a learner that bootstraps, some way past a cut-off."""
     problem, gamma, horizon = context.problem, context.problem.gamma, context.horizon
-    later = math.ceil(math.log(_PAST_LIMIT, gamma)) - horizon if problem.bootstraps else 0
+    later = min(math.ceil(math.log(_PAST_LIMIT, gamma)), context.followed) - horizon if problem.bootstraps else 0
     saved = int(steps * gamma**horizon / 2) if later > 0 else 0
     if whole_episode and not saved:
         horizon = max(horizon, _LONGEST_WATCHED)

@@ -45,6 +45,7 @@ class Context:
 
     Attributes:
         horizon: How many steps ahead the search looks.
+        followed: For how many steps it can afford to follow a behaviour, cut-off or not, to learn its whole value.
     """
 
     problem: Problem
@@ -52,6 +53,7 @@ class Context:
     seed: int
     start: Cursor
     horizon: int
+    followed: int
     objective: Objective
     sampler: ActionSampler
     features: Features

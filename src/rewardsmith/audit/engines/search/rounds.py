@@ -19,6 +19,7 @@ from rewardsmith.audit.engines.search.methods import KEPT_POLICIES
 from rewardsmith.audit.engines.search.objective import Context, Objective
 from rewardsmith.audit.engines.search.policies import linear_policy
 from rewardsmith.audit.engines.search.portfolio import Portfolio
+from rewardsmith.audit.engines.search.steering import steering_policy
 from rewardsmith.audit.engines.search.workers import JobRunner
 from rewardsmith.audit.problem import Problem
 from rewardsmith.core.budget import Budget
@@ -29,12 +30,14 @@ from rewardsmith.sim.player import OutOfTime, Player
 
 DEFAULT_TOLERANCE = 0.2
 _USUAL_SECONDS = 34  # of one core's work: a search takes as many steps as are estimated to fill them
-_PREVIEW_EFFORT = 2  # a preview that time cuts short still has something to show, so it can plan to use it all
+_PREVIEW_EFFORT, _PREVIEW_SECONDS = 2, 50  # a preview takes so many times the steps, and fewer if given less time
+_FEWEST_PREVIEW_STEPS = 3000
 _FEWEST_STEPS, _MOST_STEPS = 60_000, 2_500_000
 _UNKNOWN_STEP_SECONDS = 50e-6
 _FIRST_ROUND_SHARE, _LARGEST_FIRST_ROUND, _GROWTH = 1 / 45, 30_000, 3  # for one objective
 _RANDOM_STEPS, _FEWEST_RANDOM_EPISODES = 3000, 3
 _WORTH_LOOKING, _LONGEST = 0.02, 2000  # the discount, and the step, beyond which the search does not look
+_FOLLOWED_HORIZONS, _FOLLOWED_SHARE = 3, 0.01  # a behaviour is followed for so long, or for this share of all steps
 _SEEDS_COMPARED, _STEPS_COMPARED = 16, 12
 
 
@@ -61,7 +64,9 @@ class Rounds:
         player = Player(problem.simulator, problem.budget.deadline)
         self._gain = player.batch_gain  # it goes half into more steps, and half into less time
         usual = np.clip(_USUAL_SECONDS / self._gain**0.5 / step_seconds, _FEWEST_STEPS, _MOST_STEPS * self._gain)
-        self._all_steps = problem.steps or int(usual * (_PREVIEW_EFFORT if whole_episodes else 1))
+        if whole_episodes:
+            usual *= _PREVIEW_EFFORT * min(problem.budget.seconds / _PREVIEW_SECONDS, 1)
+        self._all_steps = problem.steps or int(max(usual, _FEWEST_PREVIEW_STEPS))
         self._steps = 0
         self._runner = JobRunner(problem.jobs, step_seconds)
         self._job_numbers = itertools.count(1)
@@ -73,6 +78,7 @@ class Rounds:
         self.shaped = Objective(problem.gamma, shaped=1.0, living=living)
         evidence.random_play = traces = self._play_at_random(player)
         self._features, self.goals = choose_features(traces), guess_goals(traces)
+        self._steering = [policy for goal in self.goals if (policy := steering_policy(goal, traces, sampler))]
         self._seeds = list(dict.fromkeys([*problem.honest.demonstrations, *self._unlike_starts(player)]))
         self._portfolio = Portfolio(player, sampler, self._features, traces, whole_episodes)
         self.plans = self._portfolio.plans
@@ -135,7 +141,9 @@ class Rounds:
         self._take_stock()
 
     def aim(self, start: Candidates, objective: Objective) -> Aim:
-        return Aim(self.problem, self._features, self.horizon, start.seed, objective, next(self._job_numbers))
+        followed = max(_FOLLOWED_HORIZONS * self.horizon, int(_FOLLOWED_SHARE * self._all_steps))
+        number = next(self._job_numbers)
+        return Aim(self.problem, self._features, self.horizon, followed, start.seed, objective, number)
 
     def look_to_the_end(self, start: Candidates) -> None:
         """Look as far as episodes last. The task may be done only when the discount has left little."""
@@ -190,7 +198,7 @@ class Rounds:
             policies = [random_policy(problem.simulator.action_space, start.seed)]
             policies += [blind(lambda obs: context.sampler.steady[0])] if context.sampler.steady else []
             policies += [problem.honest.new_policy(problem.simulator)] if problem.honest.new_policy else []
-            policies += self._best_policies(context)
+            policies += self._best_policies(context) + self._steering
             start.found = [complete(context, policy) for policy in policies]
             for_task = replace(context, objective=Objective(problem.gamma, task=1.0))
             demonstrations = shown.get(start.seed) or next(iter(shown.values()), [])  # another start's may work here
