@@ -14,7 +14,7 @@ from rewardsmith.fix.subjects.base import FixSubject
 # A stream is felt on each of the steps that a learner's advantage spans. A rise is paid once, so it must be larger.
 _TEACHING_SCALES = (10.0, 20.0, 30.0, 50.0, 100.0)
 _MOST_FOR_COSTS = 30  # beyond that, the user's costs would count for too little
-# The least that the guides should pay in all, since a new network's values are off by about 1. A stage that a beginner
+# The least that the guides should span in all, since a new network's values are off by about 1. A stage that a beginner
 # seldom reaches must stand out further.
 _LEAST_PAY, _LEAST_PAY_IN_STAGES = 3.0, 10.0
 _OVER_THE_COSTS = 10  # the guides should be worth so many times what a beginner's fumbling costs
@@ -97,10 +97,14 @@ class Choices:
         charges = [term for term, role in situation.roles.items() if role is TermRole.CHARGE]
         rise = sum(ledger[term][situation.way].max() - np.median(ledger[term][:, 0]) for term in levels)
         costs = [-ledger[term][situation.beginner].mean() for term in charges if situation.beginner.any()]
-        needed = min(_OVER_THE_COSTS * sum(costs) * situation.lifetime, _MOST_FOR_COSTS * rise)
-        if not self._subject.is_exact:  # a table is indifferent to the size of its rewards
-            needed = max(needed, _LEAST_PAY_IN_STAGES if any(map(situation.has_a_cliff, levels)) else _LEAST_PAY)
-        return next((scale for scale in _TEACHING_SCALES if scale * rise >= needed), _TEACHING_SCALES[-1])
+        over_costs = min(_OVER_THE_COSTS * sum(costs) * situation.lifetime, _MOST_FOR_COSTS * rise)
+        least = _LEAST_PAY_IN_STAGES if any(map(situation.has_a_cliff, levels)) else _LEAST_PAY
+        span = sum(np.ptp(ledger[term][situation.way]) for term in levels)  # the few starts seen may all be high
+        for scale in _TEACHING_SCALES:
+            stands_out = self._subject.is_exact or scale * span >= least  # a table is indifferent to size
+            if stands_out and scale * rise >= over_costs:
+                break
+        return scale
 
     def _once(self, term: str) -> TermEdit:
         times = ((self._ledger[term] > 0) & self._situation.way)[self._situation.good].sum(axis=1).max()
