@@ -124,3 +124,20 @@ def test_prices_that_follow_the_step_count_are_no_change_at_the_cut_off():
     report = rs.audit(Ledger(rows=500), score="profit", gamma=0.5, steps=1000, jobs=1)
     assert report.engine == "search"
     assert "reward_changes_at_truncation" not in codes(report)
+
+
+class Branching(Corridor):
+    """Remembers every action, and reads that memory."""
+
+    def begin(self):
+        self.memory = 0
+
+    def bonus(self, action):
+        self.memory = 3 * self.memory + action
+        return -0.001 * (self.memory % 2)
+
+
+def test_with_no_time_limit_states_that_go_on_multiplying_are_given_up(monkeypatch):
+    monkeypatch.setattr(limits, "_VERY_MANY_STATES", 200)
+    monkeypatch.setattr(limits, "_UNTIMED_SECONDS", 0.1)
+    assert "still multiplying" in audit(Branching, gamma=0.8, steps=1000, jobs=1).coverage

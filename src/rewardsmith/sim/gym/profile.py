@@ -260,4 +260,6 @@ def _ordinary_steps(traces: list[Trace]) -> int:
 
 
 def _difference(new: Any, old: Any) -> float:
+    if type(old) is type(new) is int:  # it may be too large for NumPy, as a bitboard is
+        return new - old
     return np.subtract(new, old).item() if type(old) in NUMBERS and type(new) in NUMBERS else 0

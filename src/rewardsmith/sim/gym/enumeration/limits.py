@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardsmith.core.budget import Budget
+from rewardsmith.core.budget import NO_TIME_LIMIT, Budget
 from rewardsmith.core.observations import flat_features, observation_key, stack
 from rewardsmith.gymtools.actions import count_values
 from rewardsmith.sim.enumeration import NotEnumerable
@@ -24,6 +24,8 @@ _STATES_PER_OBSERVATION = 30  # beyond which they are mostly the memory of an ep
 _LONG_SHARE = 0.2  # of the time
 _WIDE_FRONTIER = 0.1  # of the states; in a maze or on a plane it is far less
 _MEMORY = 1.2e9
+_UNTIMED_SECONDS = 20  # of estimated work, after which states that still multiply are given up if no clock will end it
+_SECONDS_PER_OUTCOME = 5e-5  # to keep it, beyond the env's step
 _SLOW_STEP = 1e-3  # estimated seconds, at which it could take minutes to reach the first review
 _SECONDS_PER_BYTE = 1e-8  # of a snapshot, to save and restore it
 
@@ -73,7 +75,11 @@ class EnumerationLimits:
         if self._budget.spent(f"Enumerating states: {count:,}"):
             raise NotEnumerable(self._remembers or f"time ran out after {count:,} states")
         if self._far_from_done(count - expanded):
-            return self._remembers or f"its states were still multiplying at {count:,}"
+            reason = self._remembers or f"its states were still multiplying at {count:,}"
+            work = env.steps * (env.assumptions.profile.step_seconds + _SECONDS_PER_OUTCOME)
+            if self._budget.seconds >= NO_TIME_LIMIT and work > _UNTIMED_SECONDS:
+                raise NotEnumerable(reason)
+            return reason
         return self._remembers
 
     def _measure_room(self, actions: int) -> None:
