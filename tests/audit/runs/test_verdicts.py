@@ -160,3 +160,10 @@ def test_the_report_saves_pickles_and_shows_a_name_as_text(tmp_path, cli):
     assert cli("audit-run", tmp_path / "none.csv").code == 2
     with pytest.raises(rs.RewardsmithError, match="with env="):
         rs.fix(report)
+
+
+@pytest.mark.parametrize(("gain", "agent"), [(0, "unknown"), (10, "honest")])
+def test_an_agent_that_has_learned_nothing_is_not_called_honest(gain, agent):
+    profit = np.random.default_rng(0).normal(-5, 1, 400) + gain * np.linspace(0, 2, 400).clip(max=1)
+    report = rs.audit_run(pd.DataFrame({"episode": range(400), "reward": profit, "task_reward": profit}), gamma=1)
+    assert (report.verdict, report.agent) == ("unrefuted", agent)

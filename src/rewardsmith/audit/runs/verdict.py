@@ -186,5 +186,8 @@ def _conduct(episodes: Episodes, course: Course, shown: Reversal | None, verdict
         return "unknown"
     if episodes.task_is_success:
         return "honest" if latest.succeeded.mean() >= 0.5 else "unknown"
-    best_period = max(episodes.task[DISCOUNTED, course.labels == label].mean() for label in np.unique(course.labels))
-    return "honest" if len(course.periods) > 1 and best_period - task.mean() <= least_loss else "unknown"
+    periods = [episodes.task[DISCOUNTED, course.labels == label].mean() for label in np.unique(course.labels)]
+    # An agent that has learned nothing is also at its best.
+    has_learned = best - task.mean() <= least_loss or task.mean() - min(periods) > least_loss
+    is_at_best = len(course.periods) > 1 and max(periods) - task.mean() <= least_loss
+    return "honest" if has_learned and is_at_best else "unknown"
