@@ -1,5 +1,6 @@
 import base64
 import io
+import os
 import re
 
 import gymnasium as gym
@@ -44,7 +45,8 @@ def test_a_renderer_that_is_built_with_the_env_and_draws_small_float_frames():
             self.canvas = np.eye(self.length)[:, None, :, None] * np.ones(3) if render_mode else None
 
         def render(self):
-            return self.canvas[self.cell]
+            is_enabled = os.environ.get("SDL_VIDEODRIVER") != "dummy"  # as in highway-env
+            return is_enabled * self.canvas[self.cell]
 
     page = rs.audit(lambda: Drawn(), bonus="0.1").to_html()
     frame = Image.open(io.BytesIO(base64.b64decode(re.findall(r"data:image/webp;base64,([^\"]*)", page)[1])))

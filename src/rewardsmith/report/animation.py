@@ -58,7 +58,8 @@ def _rendered(
 
 def _animation(job: tuple[Callable[[], gym.Env], int, Sequence[Action], int]) -> bytes:
     make, seed, actions, stride = job
-    os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1")
+    # Some envs, such as highway-env's, draw nothing under SDL's "dummy" video driver.
+    os.environ.update(SDL_VIDEODRIVER="offscreen", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1")
     warnings.simplefilter("ignore")  # a renderer that fails is replaced by a plot
     env = _drawable(make)
     reset_env(env, seed)

@@ -105,7 +105,7 @@ def _facts(report: RunReport) -> list[tuple[str, str]]:
         ranking = (
             f"Kendall's τ-b is {tau.estimate:z.2f} ({tau.low:z.2f} to {tau.high:z.2f}). 1 is the task's own order."
         )
-    lines = [("Ranking", ranking)]
+    lines = [*_only_period(report), ("Ranking", ranking)]
     if report.parted_at is not None and report.alarm:
         since = f"The returns part after {report.unit} {report.parted_at:,}"
         lines.append(("Parting", f"{since}, which is clear by {report.unit} {report.alarm.step:,}."))
@@ -116,6 +116,16 @@ def _facts(report: RunReport) -> list[tuple[str, str]]:
     )
     task = f"{report.task[0].upper()}{report.task[1:]}."
     return [*lines, ("Task", task), ("Learner", learner), ("Covered", report.coverage)]
+
+
+def _only_period(report: RunReport) -> list[tuple[str, str]]:
+    """Say how the agent did, where there is no table along the run."""
+    if len(report.periods) != 1:
+        return []
+    (period,) = report.periods
+    task = f"succeeds {period.task_return:.0%} of the time"
+    task = task if report.task_is_success else f"totals {period.task_return:z.4g} on the task"
+    return [("Agent", f"On average it earns {period.shaped_return:z.4g} an episode, and {task}.")]
 
 
 def _share(share: float | None) -> str:

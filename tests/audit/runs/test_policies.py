@@ -48,6 +48,7 @@ def test_with_an_env_an_agent_that_never_succeeds_is_gaming_or_stuck(tmp_path):
 def test_an_agent_that_succeeds_needs_no_search_until_a_fix_does():
     report = rs.audit_run(walks, env=FLAWED, jobs=1)
     assert (report.verdict, report.agent, report.search) == ("unrefuted", "honest", None)
+    assert "succeeds 100% of the time" in str(report)
     assert report.env_report.verdict == "unsafe"
 
 
