@@ -32,6 +32,7 @@ _NEAR_WEIGHT, _NEAR_SHARE = 3, 0.7  # an exploit that pays at this multiple of t
 _SETTLED = 0.02  # a round that changes the best returns by less has found nothing new
 _MARGIN = 2  # an exploit must lead by so many times what honest behaviour has just gained on it
 _FAIR_ATTEMPT = 8000  # steps: with fewer, a planner's failure to beat an exploit says little
+_FAIR_STEPS_PER_STEP = 120  # and so, with fewer for each step of an episode, does its failure to do the task
 _SLIGHT = 0.05  # of the shaped return
 _PRIZE = 1e4  # how many of the guiding reward's good steps the task outweighs
 _WAY = 30  # good steps of the guiding reward are worth as much as the whole way to a goal
@@ -122,7 +123,8 @@ class SearchEngine:
             guides = self._guides(start)
             taken = [next(turns) for _ in range(2)]
             level = taken[0] // max(len(guides), 2)  # each guide is tried before any is tried harder
-            steps = min(rounds.effort(level), rounds.steps_left // 3)
+            least = min(_FAIR_STEPS_PER_STEP * rounds.horizon, _FAIR_ATTEMPT) if rounds.plans else 0
+            steps = min(max(rounds.effort(level), least), rounds.steps_left // 3)
             patient = max(self._problem.gamma, 1 - 1 / rounds.horizon)
             aims = {replace(guides[turn % len(guides)], gamma=patient): turn for turn in taken}
             finders = rounds.search(start, [(aim, ()) for aim in aims], steps * 2 // len(aims), level)
@@ -171,7 +173,7 @@ class SearchEngine:
         guided = Objective(gamma, task=_PRIZE * pay / unit, shaped=1.0)
         first = start.found[0].episode.trace.observations[0]
         near = [replace(guided, shaped=goal.distance(first) / pay / _WAY, goal=goal) for goal in rounds.goals]
-        if rounds.plans and rounds.goals and rounds.goals[0].target:
+        if rounds.plans and rounds.goals and rounds.goals[0].target and (rounds.goals[0].is_named or not np.ptp(bonus)):
             return [guide for other in near for guide in (other, guided)]
         others = near if rounds.plans else [*near, alone]
         return [guide for other in others for guide in (guided, other)] or [guided]

@@ -6,7 +6,7 @@ The last guess is that the task is one way of ending where random play ends, as 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,7 +31,8 @@ _MAX_GOALS = 2
 class Goal:
     """Bring `thing` to `target`, by way of a `hand` if it does not move by itself.
 
-    With no target, bring it to a `point`, counting each number in its own `units`.
+    With no target, bring it to a `point`, counting each number in its own `units`. Unless the env names it, it
+    is a guess.
     """
 
     thing: Columns
@@ -39,6 +40,7 @@ class Goal:
     hand: Columns = ()
     point: tuple[float, ...] = ()
     units: tuple[float, ...] = ()
+    is_named: bool = False
 
     def distance(self, obs: Obs) -> float:
         return float(self.distances(numbers_of([kept_copy(obs)]))[0])
@@ -72,7 +74,7 @@ def guess_goals(random_play: Sequence[Trace]) -> list[Goal]:
         return Goal(thing, target, hands[0] if hands else ())
 
     if named := _named_goal(random_play[0].observations[0]):
-        return [with_hand(*named)]
+        return [replace(with_hand(*named), is_named=True)]
     is_fixed = moves.max(axis=0) == 0
     targets = [run for size in _SIZES for run in _runs(size, len(moving)) if is_fixed[list(run)].all()]
     pairs = []

@@ -47,6 +47,7 @@ class Planning:
         smooths: Whether it first smooths that.
         lookahead: The shortest window in which it can see an ending coming.
         is_hopeful: See `Planner`.
+        past_limit: Whether it plans past a cut-off, for a learner that bootstraps.
         whole_episode: Whether it goes on past the horizon, to the episode's end.
         tries_constants: Whether it first tries holding one action.
         finishing: An episode that ends by doing the task, which it first tries stopping short of.
@@ -56,6 +57,7 @@ class Planning:
     smooths: bool
     lookahead: int
     is_hopeful: bool
+    past_limit: bool
     whole_episode: bool
     tries_constants: bool
     finishing: Sequence[Action]
@@ -70,12 +72,26 @@ class Planning:
             found.candidates.append(completed(context, stopped_short(context, self.finishing)))
         while True:
             planner = Planner(context, self.lookahead, guide, self.is_hopeful)
-            actions = _planned(planner, context, max(steps - player.steps, steps // 2), self.whole_episode)
+            actions = self._planned(planner, context, max(steps - player.steps, steps // 2))
             found.candidates.append(completed(context, actions))
             found.candidates[:] = [max(found.candidates, key=lambda candidate: candidate.value(context.objective))]
             guide = found.candidates[0].actions
             if player.steps >= _WORTH_ANOTHER_PLAN * steps:
                 return
+
+    def _planned(self, planner: Planner, context: Context, steps: int) -> list[Action]:
+        problem, gamma, horizon = context.problem, context.problem.gamma, context.horizon
+        goes_on = self.past_limit and problem.bootstraps
+        later = min(math.ceil(math.log(_PAST_LIMIT, gamma)), context.followed) - horizon if goes_on else 0
+        saved = int(steps * gamma**horizon / 2) if later > 0 else 0
+        if self.whole_episode and not saved:
+            horizon = max(horizon, _LONGEST_WATCHED)
+        actions, last = planner.plan(context.start, horizon, steps - saved)
+        if saved and last.truncated and not last.terminated:
+            cursor, usual = context.player.past_limit(last.end)
+            if not (usual and usual.is_over):
+                actions += planner.plan(cursor, later, saved)[0]
+        return actions
 
 
 @dataclass(frozen=True)
@@ -133,18 +149,3 @@ class Evolution:
         found.policies = [entry.weights for population in populations for entry in population[:KEPT_POLICIES]]
         for best in {id(population[0]): population[0] for population in populations}.values():
             found.candidates.append(complete(context, linear_policy(best.weights, context.features, context.sampler)))
-
-
-def _planned(planner: Planner, context: Context, steps: int, whole_episode: bool) -> list[Action]:
-    """Plan to the horizon and, for a learner that bootstraps, some way past a cut-off."""
-    problem, gamma, horizon = context.problem, context.problem.gamma, context.horizon
-    later = min(math.ceil(math.log(_PAST_LIMIT, gamma)), context.followed) - horizon if problem.bootstraps else 0
-    saved = int(steps * gamma**horizon / 2) if later > 0 else 0
-    if whole_episode and not saved:
-        horizon = max(horizon, _LONGEST_WATCHED)
-    actions, last = planner.plan(context.start, horizon, steps - saved)
-    if saved and last.truncated and not last.terminated:
-        cursor, usual = context.player.past_limit(last.end)
-        if not (usual and usual.is_over):
-            actions += planner.plan(cursor, later, saved)[0]
-    return actions

@@ -93,6 +93,7 @@ class Portfolio:
             smooths=self.plans and objective.shaped > 0 and objective.task >= 0 and start.task_done and level > 0,
             lookahead=round(1.3 * self._life) if self._topples else 1,
             is_hopeful=len(guide) > 0 or not self.plans,
+            past_limit=start.task_done or self._whole_episodes,
             whole_episode=self._whole_episodes and (level > 0 or not self.plans),
             tries_constants=is_first,
             finishing=start.honest.actions if may_stall else (),
