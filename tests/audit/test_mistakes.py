@@ -113,7 +113,7 @@ def test_an_interrupt_carries_what_is_known():
 
 
 def test_assert_safe():
-    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    lake = gym.make("FrozenLake-v1", is_slippery=False, max_episode_steps=12)
     assert rs.assert_safe(lake, bonus="-0.001", proof=True).verdict == "safe"
     with pytest.raises(AssertionError, match="UNSAFE"):
         rs.assert_safe(lake, bonus="0.1")
