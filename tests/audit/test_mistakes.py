@@ -145,3 +145,8 @@ def test_a_scheduled_sum_is_held_too():
 def test_a_step_cost_beside_a_free_way_out_is_noted(bonus, noted):
     report = rs.audit(gym.make("FrozenLake-v1", is_slippery=False), bonus=bonus)
     assert (report.verdict, "tempts_to_quit" in codes(report)) == ("safe", noted)
+
+
+def test_a_faulty_success_test_is_not_blamed_on_the_env():
+    with pytest.raises(rs.RewardsmithError, match="The success test raised KeyError: 'landed'"):
+        rs.audit("CartPole-v1", success=lambda obs, info: info["landed"])

@@ -168,3 +168,24 @@ def test_penalties_that_only_random_play_meets_do_not_hide_a_detour():
     report = rs.audit(env, bonus="1.0 * (obs[1] < next_obs[1] <= 4)", jobs=1, **PATIENT)
     assert_replays(report)
     assert report.regret == pytest.approx(0.1 * sum(0.99**step for step in range(10, 18)), rel=0.2)  # four steps back
+
+
+def test_a_game_that_is_lost_sooner_is_no_trap():
+    class Gates(gym.Env):
+        """Staying alive pays. Random play misses the first gate, and each gate that is passed scores."""
+
+        observation_space, action_space = gym.spaces.Box(0, 99, (2,)), gym.spaces.Box(-1, 1, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            self.t, self.height = 0, 0.0
+            return np.zeros(2, np.float32), {"score": 0}
+
+        def step(self, action):
+            self.t, self.height = self.t + 1, 0.8 * self.height + float(action[0])
+            crashed = abs(self.height) > 1.5 or (self.t % 30 == 0 and abs(self.height - 1) > 0.1)
+            score = (self.t - crashed) // 30
+            paid = 1.0 + (self.t % 30 == 0 and not crashed)
+            return np.float32([self.t % 30, self.height + 2]), paid, crashed, self.t == 61, {"score": score}
+
+    report = rs.audit(Gates, score="score", time_limit="end", steps=30_000, jobs=1)
+    assert (report.verdict, codes(report)) == ("unrefuted", [])

@@ -6,8 +6,10 @@ from typing import Any
 import gymnasium as gym
 
 from rewardsmith.audit.task.terms import TermReader, as_number, computed_terms
-from rewardsmith.core.errors import checked_reward
+from rewardsmith.core.errors import RewardsmithError, checked_reward
 from rewardsmith.core.types import Action, EnvStep, Info, Obs
+from rewardsmith.gymtools.sources import describe_error
+from rewardsmith.gymtools.success import step_succeeded
 from rewardsmith.terms.bonus import accepts
 
 
@@ -71,11 +73,18 @@ class FirstSuccess(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         obs, self.shaped, terminated, truncated, info = self.env.step(action)
-        test = self.test
-        first = not self._paid and bool(test(obs, info) if callable(test) else any(map(info.get, test)))
+        first = not self._paid and self._holds(obs, info)
         if first:
             self._paid = True
         return obs, float(first), terminated, truncated, info
+
+    def _holds(self, obs: Obs, info: Info) -> bool:
+        try:
+            return step_succeeded(self.test, obs, info)
+        except Exception as error:
+            raise RewardsmithError(
+                f"The success test raised {describe_error(error)} It must give one true or false for (obs, info)."
+            ) from error
 
 
 class SumOfTerms(gym.Wrapper):

@@ -290,7 +290,8 @@ class SearchEngine:
         tried = [other for other in evidence.starts if other.has_a_say]
         regret = interval.estimate if interval else sum(other.regret for other in showing) / len(tried)
         evidence.witness = Witness(exploit.episode, honest.episode, regret, exploit.totals - honest.totals, interval)
-        evidence.coverage += f" An exploit was found from {len(showing)} of the {len(tried)} where the task was done."
+        if len(tried) > 1:
+            evidence.coverage += f" The task was done from {len(tried)}, and an exploit was found from {len(showing)}."
 
     def _conclude(self) -> None:
         """Say what there is to say, where no exploit has been shown."""
@@ -316,6 +317,8 @@ def _trap(start: Candidates) -> list[Finding]:
     if idler is None or idler[1] < _TRAP_SHARE or start.same_bonus:
         return []
     trap, best = idler[0], start.exploit.value(start.shaped)
+    if trap.episode.trace.terminated and len(trap.actions) >= len(start.found[0].actions):
+        return []  # to outlast random play and then fail is a stage in learning the task
     text = (
         f"A trap for learners: one behaviour earns {trap.value(start.shaped):.3g} with a task return of "
         f"{trap.task:.3g}. The best found earns {best:.3g} with {start.exploit.task:.3g}, so this is no exploit, but a "
