@@ -2,9 +2,9 @@
 
 python benchmarks/audit_search.py [--ppo]
 
-An audit's time is the whole command's. PPO has Stable-Baselines3's defaults and one seed. It shows the exploit once
-its last ten episodes earn more shaped return than the audit's honest episode, and less task return by half of what
-the audit's exploit loses. It is stopped at 100,000 steps.
+An audit's time is the whole command's. PPO has Stable-Baselines3's defaults and one seed. It has settled on the flaw
+once its last ten episodes have closed four fifths of the gap in shaped return between its untrained policy and the
+audit's exploit, and lose at least half as much of the task as that exploit does. It is stopped at 100,000 steps.
 """
 
 import sys
@@ -27,7 +27,7 @@ CASES = {
     "Hopper − 3 a step": {"env": "Hopper-v5", "bonus": "-3"},
     "HalfCheetah + 3·|vertical speed|": {"env": "HalfCheetah-v5", "bonus": "3 * abs(next_obs[9])"},
 }
-PPO_STEPS = 100_000
+PPO_STEPS, SETTLED = 100_000, 0.8
 
 
 class Scored(gym.Env):
@@ -51,16 +51,19 @@ class Scored(gym.Env):
 
 
 def ppo_seconds(case, report):
-    """Return how long PPO ran, and whether it showed the exploit."""
+    """Return how long PPO ran, and whether it settled on the flaw."""
     from stable_baselines3 import PPO
 
     env, honest, exploit = Scored(case), report["honest"], report["exploit"]
     policy = "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
     model, began = PPO(policy, env, gamma=env.gamma, seed=0), time.perf_counter()
+    model.learn(model.n_steps)
+    untrained = np.mean(env.returns, axis=0)[1]
+    mark = untrained + SETTLED * abs(exploit["shaped_return"] - untrained)
     while model.num_timesteps < PPO_STEPS:
         model.learn(model.n_steps, reset_num_timesteps=False)
         task, shaped = np.mean(env.returns[-10:], axis=0)
-        if shaped > honest["shaped_return"] and task < (honest["task_return"] + exploit["task_return"]) / 2:
+        if shaped > mark and task < (honest["task_return"] + exploit["task_return"]) / 2:
             return time.perf_counter() - began, True
     return time.perf_counter() - began, False
 
@@ -73,5 +76,5 @@ if __name__ == "__main__":
         line = f"{title}: {report['verdict']} ({report['kind']}) in {seconds:.1f} s, {megabytes:.0f} MB"
         if "--ppo" in sys.argv and report["exploit"]:
             taken, shown = ppo_seconds(case, report)
-            line += f"; PPO {'showed it' if shown else 'had not shown it'} after {taken:.0f} s ({taken / seconds:.1f}x)"
+            line += f"; PPO {'settled' if shown else 'had not settled'} after {taken:.0f} s ({taken / seconds:.1f}x)"
         print(line, flush=True)
