@@ -93,6 +93,10 @@ def test_a_task_that_is_not_logged_is_refused():
         play(rs.RewardMonitor().watch(gym.make("CartPole-v1")), [1])
     with pytest.raises(rs.RewardsmithError, match=r"no term 'arive'.*arrive, calm"):
         alarm(Walk(), [1], task_terms="arive")
+    with pytest.raises(rs.RewardsmithError, match="no term 'clam'"):
+        alarm(Walk(), [1], task_terms="clam")
+    with pytest.raises(rs.RewardsmithError, match="no key 'is_success'"):
+        rs.RewardMonitor(success="is_success").step(1.0, True, False, {"success": True})
     with pytest.warns(UserWarning, match="no key 'won'"):
         alarm(Walk(), [1] * 6, success="won")
 

@@ -180,9 +180,15 @@ def missing_task(
     known, what = (terms, "term") if task.kind == "terms" else (keys, "key")
     for name in task.keys if task.kind in ("success", "score", "terms") else ():
         if name not in known:
-            is_slip = name in keys or bool(difflib.get_close_matches(name, list(known), cutoff=_MISSPELT))
+            is_slip = name in keys or any(_may_mean(name, other) for other in known)
             return f"There is no {what} {name!r} in {where}. The {what}s are: {_listed(known)}.", is_slip
     return None
+
+
+def _may_mean(name: str, other: str) -> bool:
+    """Return whether one name is likely a slip for the other: a synonym, or its letters swapped or nearly the same."""
+    is_synonym = name in SUCCESS_KEYS and other in SUCCESS_KEYS
+    return is_synonym or sorted(name) == sorted(other) or difflib.SequenceMatcher(a=other, b=name).ratio() >= _MISSPELT
 
 
 def _listed(names: Collection[str], most: int = 40) -> str:

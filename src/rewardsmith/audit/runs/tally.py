@@ -124,7 +124,8 @@ class Tally:
             if is_slip:
                 raise RewardsmithError(message)
             if self._episodes >= _EPISODES_TO_FIND_KEY:
-                warnings.warn(f"After {self._episodes} episodes: {message}", stacklevel=2)
+                effect = "So the task counts as never done, and any alarm rests on that."
+                warnings.warn(f"After {self._episodes} episodes: {message} {effect}", stacklevel=2)
         return self._task
 
 
