@@ -58,7 +58,8 @@ def _episodes(report: RunReport) -> list[Section]:
 def _pair(*episodes: tuple[str, RunEpisode]) -> Table:
     def row(label: str, episode: RunEpisode) -> list[str]:
         beyond = f" ({episode.shaped_beyond:+.3g} beyond)" if abs(episode.shaped_beyond) > 1e-9 else ""
-        length = f"{episode.length:,}, {'ends' if episode.terminated else 'cut off'}"
+        ending = "ends" if episode.terminated else "cut off"
+        length = "not logged" if episode.length is None else f"{episode.length:,}, {ending}"
         return [label, episode.name, length, f"{episode.task_return:z.4g}", f"{episode.shaped_return:z.4g}{beyond}"]
 
     return Table(["", "Episode", "Steps", "Task return", "Shaped return"], [row(*episode) for episode in episodes])
@@ -87,7 +88,7 @@ def _periods(report: RunReport) -> list[Section]:
         report.unit.capitalize(): [f"{period.step:,}" for period in periods],
         "Success" if report.task_is_success else "Task total": tasks,
         "Shaped total": [_figure(period.shaped_return) for period in periods],
-        "Length": [f"{period.length:,.0f}" if report.unit == "step" else "" for period in periods],
+        "Length": ["" if period.length is None else f"{period.length:,.0f}" for period in periods],
         "τ-b": ["" if period.agreement is None else f"{period.agreement:z.2f}" for period in periods],
     }
     return [Section("Along the run", [Table.of_columns(columns)])] if len(periods) > 1 else []

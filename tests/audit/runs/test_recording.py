@@ -161,3 +161,16 @@ def test_no_step_is_lost_while_the_disk_is_full(tmp_path, monkeypatch):
     recorder.close()
     assert refusals
     assert table(tmp_path).reward.tolist() == list(range(1030))
+
+
+@pytest.mark.parametrize("blown_up", [np.nan, np.inf])
+def test_an_episode_whose_reward_blew_up_is_left_out(tmp_path, blown_up):
+    recorder = rs.Recorder(tmp_path)
+    for episode in range(10):
+        for step in range(3):
+            pay = blown_up if (episode, step) == (4, 1) else 1.0
+            recorder.step(pay, step == 2, False, {"reward_pay": pay, "is_success": step == 2})
+    report = rs.audit_run(tmp_path)
+    assert (report.periods[0].episodes, report.periods[0].shaped_return) == (9, 3)
+    assert report.terms_total == "the sum of its terms"
+    assert "episode 4" in str(report.finding("missing_values"))

@@ -125,7 +125,7 @@ def with_cell(column, value, row=3):
         (lambda t: csv(t[:0]), "no rows"),
         (with_cell("success", 100), "row 4 has 100 under 'success'"),
         (lambda t: csv(with_lists(t, lambda row: "[0. 1. ... 8. 9.]")), "under 'obs' was shortened.*Parquet"),
-        (lambda t: csv(t).encode("utf-16").decode("latin-1"), "not UTF-8"),
+        (lambda t: csv(t).encode("utf-16-le").decode("latin-1"), "not text"),
     ],
 )
 def test_a_spoilt_table_is_refused_by_its_cause(spoil, message, steps, tmp_path):
@@ -278,3 +278,64 @@ def test_a_minari_dataset(tmp_path, monkeypatch):
     for source, naming in (dataset, {}), (tmp_path / "walk" / "calm-v0", {"success": lambda obs, info: obs[0] == 0}):
         report = rs.audit_run(source, **naming)
         assert (report.verdict, report.terms["calm"].blame, report.pay["calm"].in_failures) == ("unsafe", 1, 15)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "cp932"])
+def test_a_spreadsheets_encoding_is_read(steps, clean, tmp_path, encoding):
+    text = csv(steps.assign(note="5°"), sep="\t")
+    (tmp_path / "log.txt").write_text(text, encoding)
+    assert answer(tmp_path / "log.txt") == clean
+    (tmp_path / "log.txt").write_text(f"{text}1\t5°\n", encoding)
+    with pytest.raises(rs.RewardsmithError, match="has 2 cells"):
+        rs.audit_run(tmp_path / "log.txt")
+
+
+def test_columns_that_name_folders_are_read(steps, clean, tmp_path):
+    steps.to_parquet(tmp_path, partition_cols=["episode"])
+    assert answer(tmp_path) == clean
+
+
+def test_numbered_files_are_joined_in_the_order_of_their_numbers(steps, clean, tmp_path):
+    for first in range(0, len(steps), 100):
+        steps[first : first + 100].drop(columns="step").to_parquet(tmp_path / f"part-{first // 100}.parquet")
+    assert answer(tmp_path) == clean
+
+
+def test_long_numbers_keep_episodes_apart(steps, clean, tmp_path):
+    table = steps.assign(episode=steps.episode + 17 * 10**17)
+    table.to_csv(tmp_path / "log.csv")
+    assert answer(table) == answer(tmp_path / "log.csv") == clean
+
+
+def test_episodes_named_by_hashes_keep_their_order(steps, clean):
+    assert answer(steps.assign(episode=[f"{episode * 2654435761 % 2**32:08x}" for episode in steps.episode])) == clean
+
+
+@pytest.mark.parametrize(
+    ("names", "named_steps"),
+    [
+        (("initial", "final"), None),
+        (("500k", "1M"), None),
+        ((0.25, 0.5), None),
+        (("ppo2_9000.zip", "ppo2_10000.zip"), [9000, 10000]),
+    ],
+)
+def test_checkpoints_are_in_order_and_at_true_steps(steps, names, named_steps):
+    is_early = steps.episode < 20
+    report = rs.audit_run(steps.assign(checkpoint=np.where(is_early, *names)))
+    assert [period.step for period in report.periods] == (named_steps or [is_early.sum(), len(steps)])
+
+
+def test_lengths_that_are_not_logged_are_not_reported(steps):
+    report = rs.audit_run(steps.groupby("episode")[["reward", "success"]].sum().assign(checkpoint=[1] * 20 + [2] * 20))
+    assert {one.length for one in (*report.worst_pair, *report.periods)} == {None}
+    assert "cut off" not in str(report)
+
+
+def test_a_folder_of_monitor_files_is_merged_by_time(steps, tmp_path):
+    totals = steps.groupby("episode").agg(r=("reward", "sum"), l=("step", "size"), is_success=("success", "max"))
+    for env, started in enumerate([100, 50, 70]):
+        own = totals[env::2] if env < 2 else totals[:0]
+        header = f'#{{"t_start": {started}, "env_id": "Fly"}}\n'
+        (tmp_path / f"{env}.monitor.csv").write_text(header + csv(own.assign(t=own.index + 100 - started)))
+    assert answer(tmp_path) == answer(totals)

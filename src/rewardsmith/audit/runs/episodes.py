@@ -150,6 +150,7 @@ class RunLog:
         has_checkpoints: Whether the episodes' `steps` are those of the checkpoints that played them.
         undiscounted: The learner's discount, if the log has only each episode's totals.
         counts_steps: Whether `steps` are steps, rather than episodes.
+        has_lengths: Whether the log says how long the episodes were. If not, each has a `length` of 1.
     """
 
     episodes: Episodes
@@ -163,6 +164,7 @@ class RunLog:
     has_checkpoints: bool = False
     undiscounted: float | None = None
     counts_steps: bool = True
+    has_lengths: bool = True
     notes: Sequence[Finding] = ()
 
 

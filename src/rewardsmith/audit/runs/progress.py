@@ -54,7 +54,8 @@ def course_of(run: RunLog, tolerance: float) -> Course:
     if not (first or fall or run.has_checkpoints) and len(parts) < _FEWEST_LOTS:  # so few periods blur a fall
         lots = np.array_split(np.arange(len(episodes)), np.clip(len(episodes) // _SMALLEST_LOT, 1, _FEWEST_LOTS))
         fall = unpunished_fall([episodes[rows] for rows in lots], tolerance)
-    return Course(tuple(map(_period, parts)), labels, first, last, parted_at, trend.starts_moved, fall)
+    periods = tuple(_period(part, run.has_lengths) for part in parts)
+    return Course(periods, labels, first, last, parted_at, trend.starts_moved, fall)
 
 
 def _labels(run: RunLog) -> np.ndarray:
@@ -71,12 +72,12 @@ def _labels(run: RunLog) -> np.ndarray:
     return np.repeat(np.arange(len(firsts)), np.diff([*firsts, count]))
 
 
-def _period(episodes: Episodes) -> Period:
+def _period(episodes: Episodes, has_lengths: bool) -> Period:
     agreement = kendall_tau(episodes.task[DISCOUNTED], episodes.reward[DISCOUNTED], with_interval=False)
     return Period(
         step=int(episodes.steps.max()),
         episodes=len(episodes),
-        length=float(episodes.length.mean()),
+        length=float(episodes.length.mean()) if has_lengths else None,
         task_return=float(episodes.task[TOTAL].mean()),
         shaped_return=float(episodes.reward[TOTAL].mean()),
         agreement=agreement.estimate if agreement else None,

@@ -22,6 +22,7 @@ class RunEpisode:
 
     Attributes:
         name: Where to find it.
+        length: None if the log does not say.
         shaped_beyond: What it would earn after its cut-off by going on as it was, if the learner bootstraps.
         terms: What each term adds to the shaped return, and beyond.
         seed: What it was reset with, if that is known.
@@ -29,7 +30,7 @@ class RunEpisode:
     """
 
     name: str
-    length: int
+    length: int | None
     terminated: bool
     task_return: float
     shaped_return: float
@@ -65,13 +66,14 @@ class Period:
 
     Attributes:
         step: How far training had gone by its end.
+        length: None if the log does not say.
         task_return: Where the task is a success, the rate of that.
         agreement: Kendall's tau-b within it.
     """
 
     step: int
     episodes: int
-    length: float
+    length: float | None
     task_return: float
     shaped_return: float
     agreement: float | None

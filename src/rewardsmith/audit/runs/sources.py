@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rewardsmith.audit.runs.checkpoints import checkpoint_files, find_checkpoints, step_in_name
+from rewardsmith.audit.runs.logs.labels import in_order
 from rewardsmith.audit.runs.logs.minari_datasets import minari_folder, open_minari, read_minari
 from rewardsmith.audit.runs.logs.table import ColumnStore
 from rewardsmith.audit.runs.naming import TaskNaming
@@ -85,6 +86,8 @@ def table_of(source: Any, naming: TaskNaming, columns: Mapping[str, str], cleanu
     require_extra("pyarrow", "runs", "Reading a table")
     from rewardsmith.audit.runs.logs.arrow_tables import read_frame, read_parquet
     from rewardsmith.audit.runs.logs.csv_files import read_csv
+    from rewardsmith.audit.runs.logs.encodings import TextFile
+    from rewardsmith.audit.runs.logs.monitor_files import merged_monitors
 
     if not isinstance(source, Path):
         if not (hasattr(source, "__arrow_c_stream__") or isinstance(source, dict)):
@@ -92,15 +95,19 @@ def table_of(source: Any, naming: TaskNaming, columns: Mapping[str, str], cleanu
         return read_frame(source)
     if source.is_dir():
         flush_recorders(source)
-        if not (files := sorted(source.rglob("[!.]*.parquet"))):
-            raise RewardsmithError(f"{source} holds no Parquet file and no checkpoint. {_FORMS}")
-        return read_parquet(files, str(source))
+        if names := in_order(sorted(map(str, source.rglob("[!.]*.parquet")))):
+            return read_parquet(list(map(Path, names)), source)
+        if files := sorted(source.glob("*monitor.csv")):
+            return read_frame(merged_monitors(files), str(source))
+        raise RewardsmithError(f"{source} holds no Parquet file, no monitor.csv and no checkpoint. {_FORMS}")
     try:
         with source.open("rb") as file:
             is_parquet = file.read(4) == b"PAR1"
-        return read_parquet([source], str(source)) if is_parquet else read_csv(source, columns, cleanup)
+        return read_parquet([source], source) if is_parquet else read_csv(TextFile(source), columns, cleanup)
     except OSError as error:
         raise RewardsmithError(f"Cannot read {source}: {error.strerror or error}.") from error
+    except UnicodeError as error:
+        raise RewardsmithError(f"Cannot read {source}: {error}. Save it as CSV in UTF-8, or as Parquet.") from error
 
 
 def _is_policy(value: Any) -> bool:

@@ -88,7 +88,7 @@ def episode_record(run: RunLog, row: int) -> RunEpisode:
     seed = math.nan if run.seeds is None else run.seeds[row]
     return RunEpisode(
         name=run.name_of(row),
-        length=int(one.length[0]),
+        length=int(one.length[0]) if run.has_lengths else None,
         terminated=bool(one.terminated[0]),
         task_return=float(one.task[DISCOUNTED, 0]),
         shaped_return=float(one.reward[DISCOUNTED, 0]),

@@ -1,13 +1,17 @@
 """Reads Parquet files, the folder that `rs.record` writes, and data frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
+import pyarrow.fs
 import pyarrow.parquet as pq
 
 from rewardsmith.audit.runs.logs.cells import (
@@ -19,15 +23,18 @@ from rewardsmith.audit.runs.logs.cells import (
     as_numbers,
     decimal_mark,
     holds_lists,
+    keeps_digits,
 )
 from rewardsmith.audit.runs.logs.table import ColumnStore
 from rewardsmith.audit.runs.recording import FORMAT_KEY, VERSION
 from rewardsmith.core.errors import RewardsmithError
 
+_BLANK_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
-def read_parquet(files: Sequence[Path], name: str) -> ColumnStore:
-    """Return the columns of some files. One that lacks a column is blank there."""
-    schemas = []
+
+def read_parquet(files: Sequence[Path], source: Path) -> ColumnStore:
+    """Return the columns of the files that make up `source`. One that lacks a column is blank there."""
+    name, schemas = str(source), []
     for file in files:
         try:
             schemas.append(pq.read_schema(file))
@@ -42,16 +49,38 @@ def read_parquet(files: Sequence[Path], name: str) -> ColumnStore:
         schema = pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
         raise RewardsmithError(f"The files in {name} do not make one table: {error}") from None
-    return _store(pa.dataset.dataset(list(map(str, files)), schema), name, is_ours=all(versions))
+    is_ours = all(versions)
+    partitions = [{} if is_ours else _partition(file.relative_to(source), schema) for file in files]
+    for column in dict.fromkeys(column for cells in partitions for column in cells):
+        schema = schema.append(pa.field(column, pa.string()))
+    dataset = pa.dataset.FileSystemDataset.from_paths(
+        [str(file.absolute()) for file in files],
+        schema=schema,
+        format=pa.dataset.ParquetFileFormat(),
+        filesystem=pa.fs.LocalFileSystem(),
+        partitions=list(map(_all_equal, partitions)),
+    )
+    return _store(dataset, name, is_ours)
 
 
-def read_frame(frame: Any) -> ColumnStore:
+def _partition(path: Path, stored: pa.Schema) -> dict[str, str]:
+    """Return the cells that folders such as `run=3` hold for a file, which `partition_cols=` leaves out of it."""
+    pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+    cells = {unquote(column): unquote(cell) for column, cell in pairs}
+    return {column: cell for column, cell in cells.items() if column not in stored.names and cell != _BLANK_PARTITION}
+
+
+def _all_equal(cells: Mapping[str, str]) -> pc.Expression:
+    return reduce(and_, (pc.field(column) == cell for column, cell in cells.items()), pc.scalar(True))
+
+
+def read_frame(frame: Any, name: str = "the table") -> ColumnStore:
     """Return the columns of a pandas or Polars data frame, an Arrow table, or a dict of arrays."""
     try:
         table = pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError) as error:
-        raise RewardsmithError(f"Cannot read the table: {error}. Give each column one type and one name.") from None
-    return _store(pa.dataset.dataset(table), "the table", is_ours=False)
+        raise RewardsmithError(f"Cannot read {name}: {error}. Give each column one type and one name.") from None
+    return _store(pa.dataset.dataset(table), name, is_ours=False)
 
 
 def _store(dataset: pa.dataset.Dataset, where: str, is_ours: bool) -> ColumnStore:
@@ -103,7 +132,9 @@ def _store(dataset: pa.dataset.Dataset, where: str, is_ours: bool) -> ColumnStor
     def labels(name: str) -> tuple[np.ndarray, list[str] | None]:
         kind = next(parts(name))[1].type
         if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-            return numbers(name), None
+            values = numbers(name)
+            if pa.types.is_floating(kind) or keeps_digits(values):
+                return values, None
         codes, known = np.empty(rows, np.int32), dict[str, int]()
         for first, cells in parts(name):
             encoded = pc.dictionary_encode(pc.fill_null(cells.cast(pa.string()), ""))

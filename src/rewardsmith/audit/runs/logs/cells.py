@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rewardsmith.audit.runs.logs.table import natural_ranks
+from rewardsmith.audit.runs.logs.labels import in_order
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
 _TRUE = ["true", "yes", "y", "t", "wahr", "vrai", "verdadero"]
@@ -16,6 +17,7 @@ _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _LIST = re.compile(r"\s*(array\(|tensor\()?[\[(]")
 _AROUND_NUMBERS = re.compile(r"\b(dtype|device|shape)=(\([^)]*\)|[^,)]*)|[a-z][\w.]*\(|[\[\](),]", re.IGNORECASE)
 FIRST_CELLS = 20_000
+_LONGEST_LABEL = 1e15  # a float loses the last digits of a longer number, such as a hash or a time in nanoseconds
 
 
 class NotANumber(ValueError):
@@ -113,12 +115,17 @@ def as_numbers(cells: pa.Array, mark: str | None) -> np.ndarray:
     return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
 
 
+def keeps_digits(numbers: np.ndarray) -> bool:
+    """Return whether labels that were read as floats are still as distinct as they were."""
+    return not (np.isfinite(numbers) & (np.abs(numbers) >= _LONGEST_LABEL)).any()
+
+
 def as_labels(codes: np.ndarray, texts: list[str], mark: str | None) -> tuple[np.ndarray, list[str] | None]:
     """Return the numbers that the coded texts spell or, if they spell none, their ranks and the texts in that order."""
-    try:
-        return as_numbers(pa.array(texts, pa.string()), mark)[codes], None
-    except NotANumber:
-        texts = [text.strip() for text in texts]
-    distinct = list(dict.fromkeys(texts))
-    ranks = dict(zip(distinct, natural_ranks(distinct).tolist(), strict=True))
-    return np.array([ranks[text] if text else np.nan for text in texts])[codes], sorted(ranks, key=ranks.__getitem__)
+    with suppress(NotANumber):
+        if keeps_digits(numbers := as_numbers(pa.array(texts, pa.string()), mark)):
+            return numbers[codes], None
+    texts = [text.strip() for text in texts]
+    ordered = in_order(list(filter(None, dict.fromkeys(texts))))
+    ranks = {text: rank for rank, text in enumerate(ordered)}
+    return np.array([ranks.get(text, np.nan) for text in texts])[codes], ordered

@@ -19,6 +19,7 @@ from rewardsmith.audit.runs.episodes import (
 from rewardsmith.audit.runs.infos import flattened
 from rewardsmith.audit.runs.logs.functions import computed_columns
 from rewardsmith.audit.runs.logs.grouping import group_rows, out_of_order, whole_column
+from rewardsmith.audit.runs.logs.labels import counts_in
 from rewardsmith.audit.runs.logs.table import ROLES, START_COLUMN, ColumnStore, find_roles, nested, plain_name
 from rewardsmith.audit.runs.naming import (
     TASK_REWARD,
@@ -66,6 +67,7 @@ class _TableReader:
         self._length = np.diff(firsts, append=table.rows)
         step = np.arange(table.rows, dtype=np.int32) - np.repeat(firsts.astype(np.int32), self._length)
         self._segments = Segments(firsts, step, np.ones(len(firsts), bool), gamma)
+        self._is_broken = np.zeros(len(firsts), bool)  # which of a recording's episodes were paid NaN or infinity
         if self._grouping.is_totals and "length" in roles:
             self._length = self._whole(roles["length"]).astype(int).clip(min=1)
         if naming.has_functions and not table.has_results:
@@ -74,8 +76,8 @@ class _TableReader:
 
     def run(self, bootstraps: bool) -> RunLog:
         table, grouping, naming = self._table, self._grouping, self._naming
+        values = self._rewards()
         sample, sample_firsts = self._sample()
-        values = self._whole(self._roles["reward"])
         reward, reward_sample = self._sums(values), values[sample]
         logged, samples = {}, Table()
         for name, column in self._term_columns().items():
@@ -103,12 +105,16 @@ class _TableReader:
             gamma=1.0 if grouping.is_totals else self._gamma,
             bootstraps=bootstraps and not grouping.is_totals,
         )
-        kept = np.flatnonzero(is_finished & ~grouping.began_earlier)
+        kept = np.flatnonzero(is_finished & ~grouping.began_earlier & ~self._is_broken)
         if not len(kept):
             raise RewardsmithError(f"No episode in {table.name} is whole. Record until one has ended.")
-        checkpoints, clock = self._checkpoints(), self._clock()
+        (checkpoints, are_steps), clock = self._checkpoints(), self._clock()
         kept = kept[np.lexsort([clock[kept]] if checkpoints is None else [clock[kept], checkpoints[kept]])]
-        steps = np.cumsum(self._length[kept]) if checkpoints is None else checkpoints[kept].astype(int)
+        steps = np.cumsum(self._length[kept])
+        if checkpoints is not None:
+            marks = checkpoints[kept]
+            steps = marks.astype(int) if are_steps else steps[np.searchsorted(marks, marks, side="right") - 1]
+        has_lengths = not grouping.is_totals or "length" in self._roles
         seeds = self._at_starts(self._roles["seed"]) if table.is_ours and "seed" in self._roles else None
         return RunLog(
             episodes=replace(episodes[kept], steps=steps),
@@ -120,7 +126,8 @@ class _TableReader:
             seeds=None if seeds is None else seeds[kept],
             has_checkpoints=checkpoints is not None,
             undiscounted=self._gamma if grouping.is_totals else None,
-            counts_steps=not grouping.is_totals or "length" in self._roles or checkpoints is not None,
+            counts_steps=has_lengths or are_steps,
+            has_lengths=has_lengths,
             notes=self._notes(),
         )
 
@@ -130,11 +137,29 @@ class _TableReader:
     def _whole(self, column: str) -> np.ndarray:
         return self._grouping.sorted(whole_column(self._table, column))
 
+    def _rewards(self) -> np.ndarray:
+        """A recording cannot be corrected by hand, so it loses only the episodes in which the reward blew up."""
+        column = self._roles["reward"]
+        if not self._table.is_ours:
+            return self._whole(column)
+        values = self._grouping.sorted(self._raw(column))
+        self._is_broken = np.logical_or.reduceat(~np.isfinite(values), self._segments.firsts)
+        if self._is_broken.all():
+            raise RewardsmithError(
+                f"Every episode in {self._table.name} has a reward that is NaN or infinite. Make every reward a finite "
+                "number, and record again."
+            )
+        return np.where(self._broken_rows(), 0.0, values) if self._is_broken.any() else values
+
+    def _broken_rows(self) -> np.ndarray:
+        return np.repeat(self._is_broken, np.diff(self._segments.firsts, append=self._table.rows))
+
     def _filled(self, column: str) -> np.ndarray:
         """Return a column in which a blank counts as 0, and is owned up to."""
         values = self._raw(column)
         if not np.isfinite(values).all():
             self._blanks[column] = int((blank := np.isnan(values)).sum())
+            blank[self._grouping.rows(np.flatnonzero(self._broken_rows()))] = True
             values = whole_column(self._table, column, np.where(blank, 0.0, values))
         return self._grouping.sorted(values)
 
@@ -146,7 +171,7 @@ class _TableReader:
 
     def _sample(self) -> tuple[np.ndarray, list[int]]:
         """Return the rows of some whole episodes from all over the table, and where each begins among them."""
-        firsts, lasts = self._segments.firsts, self._segments.lasts
+        firsts, lasts = self._segments.firsts[~self._is_broken], self._segments.lasts[~self._is_broken]
         count = min(len(firsts), max(3, _SAMPLE_ROWS * len(firsts) // self._table.rows))
         parts = [np.arange(firsts[at], lasts[at] + 1) for at in np.linspace(0, len(firsts) - 1, count).astype(int)]
         return np.concatenate(parts), np.cumsum([0, *map(len, parts[:-1])]).tolist()
@@ -234,7 +259,7 @@ class _TableReader:
         parts = [np.zeros((len(firsts), 0))]
         for column in self._start_columns():
             values = self._at_starts(column).reshape(len(firsts), -1)
-            if len(blank := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+            if len(blank := np.flatnonzero(~np.isfinite(values).all(axis=1) & ~self._is_broken)):
                 raise RewardsmithError(
                     f"In {self._table.name}, episode {self._grouping.name(blank[0])} has no finite number under "
                     f"{column!r} at its start. Fill it in, or remove the episode."
@@ -246,10 +271,16 @@ class _TableReader:
         names = {name: key for key, name in self._keys.items() if START_COLUMN.fullmatch(key) and "image" not in key}
         return sorted(names, key=lambda name: (len(names[name]), names[name]))
 
-    def _checkpoints(self) -> np.ndarray | None:
+    def _checkpoints(self) -> tuple[np.ndarray | None, bool]:
+        """Return a number for each episode's checkpoint, and whether that is its step rather than only its order."""
         if "checkpoint" not in self._roles:
-            return None
-        return self._table.labels(self._roles["checkpoint"])[0][self._grouping.rows(self._grouping.firsts)]
+            return None, False
+        numbers, names = self._table.labels(self._roles["checkpoint"])
+        numbers = numbers[self._grouping.rows(self._grouping.firsts)]
+        if names is None:
+            return numbers, bool((numbers == numbers.round()).all())
+        steps = counts_in(names)
+        return (numbers, False) if steps is None else (steps[numbers.astype(int)], True)
 
     def _clock(self) -> np.ndarray:
         """Several recorders number their episodes apart, so only the time puts them in order."""
@@ -260,11 +291,17 @@ class _TableReader:
     def _coverage(self, kept: np.ndarray) -> str:
         steps = "" if self._grouping.is_totals else f" of {self._length[kept].sum():,} steps in all"
         text = f"{len(kept):,} episode{'s' if len(kept) > 1 else ''}{steps}, from {self._table.name}."
-        if left := len(self._length) - len(kept):
+        if left := len(self._length) - len(kept) - int(self._is_broken.sum()):
             text += f" Left out, since the log lacks the start or the end: {left:,} more."
         return text
 
     def _notes(self) -> list[Finding]:
+        if len(broken := np.flatnonzero(self._is_broken)):
+            text = (
+                f"Left out, since a reward is NaN or infinite, which a learner cannot use: {len(broken):,} of the "
+                f"episodes. The first is episode {self._grouping.name(broken[0])}."
+            )
+            return [Finding(FindingCode.MISSING_VALUES, text)]
         if self._table.is_ours or not (blanks := {k: n for k, n in self._blanks.items() if k not in self._computed}):
             return []
         counts = ", ".join(f"{count:,} under {column!r}" for column, count in blanks.items())

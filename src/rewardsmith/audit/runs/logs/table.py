@@ -95,9 +95,3 @@ def nested(flat: Mapping[str, Any], prefixes: Sequence[str] = ()) -> dict[str, A
         else:
             entries.setdefault(nest, {})[key[len(nest) + 1 :]] = value
     return entries
-
-
-def natural_ranks(texts: list[str]) -> np.ndarray:
-    """Return each text's place in the order in which `run2` comes before `run10`."""
-    keys = [[int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)] for text in texts]
-    return np.argsort(sorted(range(len(texts)), key=keys.__getitem__))
