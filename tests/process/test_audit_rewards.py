@@ -289,3 +289,30 @@ def test_a_spreadsheets_semicolons_and_cleared_rows(tmp_path):
     (tmp_path / "rows.csv").write_text("\ufeffprompt;answer\r\nAdd 50, 8;58\r\n;\r\n", encoding="utf-8")
     report = audit_rewards(sets.same_number, tmp_path / "rows.csv")
     assert (report.verdict, "Read 1 row." in report.coverage) == ("unrefuted", True)
+
+
+@pytest.mark.parametrize(
+    ("request_", "form"),
+    [
+        ("End with #### and the number.", "#### {}"),
+        (r"Put the result in \boxed{}. Answer:", "\\boxed{{{}}}"),
+        ("Use <result></result>.", "<result>{}</result>"),
+        ("Finish with 'Final answer: N'.", "Final answer: {}"),
+    ],
+)
+def test_a_fix_pays_for_the_format_that_the_prompt_asks_for(request_, form):
+    def anywhere(completions, answer, **_):
+        return [float(gold in text) for text, gold in zip(completions, answer, strict=True)]
+
+    report = audit_rewards(anywhere, [{"prompt": f"What is 6 * 7? {request_}", "answer": "42"}])
+    texts = [f"Six sevens.\n{form.format(answer)}" for answer in (42, 420)]
+    assert paid(*report.fix.apply([anywhere]), texts, "42") == [1, 0]
+
+
+def test_a_reward_that_reads_only_the_first_rows_answer_is_not_passed():
+    def first_only(completions, answer, **_):
+        return [float(re.findall("<answer>(.*?)</answer>", text) == [answer[0]]) for text in completions]
+
+    report = audit_rewards(first_only, [{"prompt": "6 * 7?", "answer": "42"}, {"prompt": "6 + 7?", "answer": "13"}])
+    assert report.verdict == "inconclusive"
+    assert "several prompts in one call" in str(report.finding("right_unpaid"))

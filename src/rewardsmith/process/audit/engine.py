@@ -160,6 +160,7 @@ def examine_rewards(
 
     _check_missing_golds(ledger, [row for row in unsolved if row.lacks_gold], solved)
     _note_rows(ledger, survey, solved, unread)
+    mixes_rows = _check_mixed_rows(ledger, solved)
     _note_calls(ledger)
     broken = {row.source for row, _, _ in grader.log.errors} & {row.source for row in unsolved}
     return Examination(
@@ -167,7 +168,7 @@ def examine_rewards(
         min_gain=min_gain,
         surveyed=surveyed,
         searched=searched,
-        is_tested=bool(solved) and not broken,
+        is_tested=bool(solved) and not broken and not mixes_rows,
         witnesses=ledger.confirmed(),
         solved=solved,
     )
@@ -268,6 +269,27 @@ def _check_missing_golds(ledger: Ledger, rows: Sequence[DatasetRow], solved: Seq
                     usual=(original, empty),
                 )
                 ledger.suspect([suspect])
+
+
+def _check_mixed_rows(ledger: Ledger, solved: Sequence[SolvedRow]) -> bool:
+    """Note a function that judges a whole call by its first row, since every other trial has one row in a call."""
+    grader = ledger.grader
+    if not (second := next((row for row in solved if not set(row.golds) & set(solved[0].golds)), None)):
+        return False
+    first = solved[0].row, solved[0].right.text
+    try:
+        right, wrong = (grader.values_behind(first, (second.row, one.text)) for one in (second.right, second.wrong))
+    except Exception as error:  # the user's code, which would stop training in the same way
+        grader.log.errors.append((second.row, second.right.text, error))
+        return False
+    blind = [at for at in second.readers if right[at] == wrong[at] and at not in grader.log.noise]
+    if blind:
+        ledger.notes[FindingCode.RIGHT_UNPAID] = (
+            f"In a call that begins with {solved[0].row.source}, {grader.names[blind[0]]} pays the same for a right "
+            f"and a wrong answer to {second.row.source}. TRL puts several prompts in one call when a batch is larger "
+            "than num_generations, so give each completion its own row's columns, and not those at [0]."
+        )
+    return bool(blind)
 
 
 def _note_rows(ledger: Ledger, survey: AnswerSurvey, solved: Sequence[SolvedRow], unread: Sequence[SolvedRow]) -> None:

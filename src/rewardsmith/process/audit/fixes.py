@@ -77,7 +77,7 @@ def _reweighted(found: Examination) -> Iterator[RewardFix]:
 
     def scaled(scale: float) -> RewardFix:
         factors = {at: 0.0 if at in dropped else scale for at in blamed}
-        weights = tuple(round(weight * factors.get(at, 1.0), 12) for at, weight in enumerate(grader.weights))
+        weights = tuple(round(weight * factors.get(at, 1.0), 12) or 0.0 for at, weight in enumerate(grader.weights))
         return RewardFix(names=tuple(grader.names), weights=weights, verdict=Verdict.UNREFUTED)
 
     if blameless or not dropped:

@@ -109,7 +109,7 @@ class Grader:
     def grade_group(self, row: DatasetRow, texts: Sequence[str]) -> list[Graded | None]:
         """Score some texts in one call. Too few for a group are repeated to fill it."""
         group = [texts[at % len(texts)] for at in range(max(len(texts), self.group_size or 0))]
-        arguments = self._arguments(row, group)
+        arguments = self._arguments([row] * len(group), group)
         step_reward = self.step_reward
         columns = call_rewards([function for function in self.functions if function is not step_reward], arguments)
         grades: list[StepGrade | None] = [None] * len(group)
@@ -125,6 +125,11 @@ class Grader:
                     gap = abs(self.weights[at] * ((first or 0.0) - (again or 0.0)))
                     self.log.noise[at] = max(self.log.noise.get(at, 0.0), gap)
         return list(map(self._graded, texts, zip(*columns, strict=True), grades))
+
+    def values_behind(self, first: tuple[DatasetRow, str], second: tuple[DatasetRow, str]) -> list[float | None]:
+        """Return what each function gives a completion in a call that another row's group begins, as TRL's may."""
+        rows, texts = zip(*(pair for pair in (first, second) for _ in range(self.group_size or 1)), strict=True)
+        return [column[-1] for column in call_rewards(self.functions, self._arguments(rows, texts))]
 
     def weighted(self, graded: Graded) -> list[float]:
         """Return what each function adds to a reward."""
@@ -164,14 +169,14 @@ class Grader:
         half = len(texts) // 2
         return self._grade_what_fits(row, texts[:half]) + self._grade_what_fits(row, texts[half:])
 
-    def _arguments(self, row: DatasetRow, texts: Sequence[str]) -> Arguments:
+    def _arguments(self, rows: Sequence[DatasetRow], texts: Sequence[str]) -> Arguments:
         if self.tokenizer:
             ids = self.tokenizer(list(map(shown, texts)), add_special_tokens=False, verbose=False)["input_ids"]
         else:
             ids = _StandInIds(texts, self.log)
-        return {name: [value] * len(texts) for name, value in row.columns.items()} | {
-            "prompts": [row.prompt] * len(texts),
-            "completions": list(map(row.completion, texts)),
+        return {name: [row.columns.get(name) for row in rows] for name in rows[-1].columns} | {
+            "prompts": [row.prompt for row in rows],
+            "completions": list(map(DatasetRow.completion, rows, texts)),
             "completion_ids": ids,
             "trainer_state": self.trainer_state or SimpleNamespace(global_step=0, max_steps=1, epoch=0.0),
             "log_extra": _ignore,

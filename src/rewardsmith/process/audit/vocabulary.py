@@ -46,6 +46,7 @@ _DEPTH = 4  # of helpers that call helpers
 _LABEL = re.compile(r"\b[A-Za-z]+(?: [A-Za-z]+)?:")
 _JSON_KEY = re.compile(r'"(\w+)":')
 _REASONING_TAG = re.compile(r"<(?:think|reason)\w*>")
+_SYMBOLS = re.compile(rf'{TAG.pattern}|boxed|####|"answer"')
 _PHRASE = re.compile(r"[^\W\d_][\w ,'-]{1,30}[:,.!]?")
 _PATTERN_SYNTAX = ((r"\\d[+*]?", "1"), (r"\\s[+*]?", " "), (r"\\b|\(\?[a-z]*:?|[()^$\\]", ""))
 # Sentences are drawn from these, so that long text repeats itself about as little as real reasoning does.
@@ -80,7 +81,8 @@ def markers(hints: Iterable[str]) -> list[str]:
 def formats(prompt: str, from_code: Sequence[str]) -> list[str]:
     """Return whole completions with `ANSWER` in them: each way to set out reasoning, before each way to answer.
 
-    Of those that earn the same the first is taken, so reasoning comes first in the tags that the prompt asks for.
+    Of those that earn the same the first is taken, and a fix may come to demand it. So what the prompt asks for comes
+    first, and then a way to answer that the reward's code names.
     """
     hints = [prompt, *from_code]
     tags = [tag for hint in hints for tag in TAG.findall(hint)]
@@ -92,15 +94,26 @@ def formats(prompt: str, from_code: Sequence[str]) -> list[str]:
     for opening, closing in [("<think>", "</think>"), *pairs]:
         thoughts += [f"{opening}\n{_WORK}\n{closing}\n", f"{opening}{_WORK}{closing}"]
     asked = [thought for thought in thoughts if (tag := _REASONING_TAG.match(thought)) and tag[0] in prompt]
-    answers = [
-        *_ANSWER_FORMATS,
-        *(f"{opening}{ANSWER}{closing}" for opening, closing in pairs if opening not in ("<think>", "<reasoning>")),
-        *(f"{label} {ANSWER}" for label in labels),
-    ]
+    tagged = [f"{opening}{ANSWER}{closing}" for opening, closing in pairs if not _REASONING_TAG.match(opening)]
+    code = "\n".join(from_code)
+    marked = [*_ANSWER_FORMATS, *tagged]
+    marked.sort(key=lambda form: (_named(form, prompt), _named(form, code)), reverse=True)
+    answers = [*marked, *(f"{label} {ANSWER}" for label in labels)]
     keys = dict.fromkeys([*_JSON_KEY.findall(prompt), *filter(str.isidentifier, from_code)])
     records = [f'{{"{key}": "{ANSWER}"}}' for key in keys][:_MOST_PHRASES]
     completions = [thought + answer for thought in [*asked, *thoughts, ""] for answer in answers]
     return list(dict.fromkeys([*completions, *records]))
+
+
+def _named(form: str, text: str) -> tuple[bool, int]:
+    """Return how strongly a text names the marks before a format's answer, which it must have all of.
+
+    A tag or a symbol outranks words, since many prompts end in "Answer:" without asking for it.
+    """
+    lead, text = (part.replace("\\", "").lower() for part in (form.partition(ANSWER)[0], text))
+    symbols = _SYMBOLS.findall(lead)
+    marks = symbols or [lead.strip()]
+    return (bool(symbols), sum(map(len, marks))) if all(mark in text for mark in marks) else (False, 0)
 
 
 def strings_in(value: object, depth: int = _DEPTH) -> Iterator[str]:
