@@ -125,7 +125,7 @@ def with_cell(column, value, row=3):
         (lambda t: csv(t[:0]), "no rows"),
         (with_cell("success", 100), "row 4 has 100 under 'success'"),
         (lambda t: csv(with_lists(t, lambda row: "[0. 1. ... 8. 9.]")), "under 'obs' was shortened.*Parquet"),
-        (lambda t: csv(t).encode("utf-16-le").decode("latin-1"), "not text"),
+        (lambda t: csv(t).encode("utf-16").decode("latin-1"), "not UTF-8"),
     ],
 )
 def test_a_spoilt_table_is_refused_by_its_cause(spoil, message, steps, tmp_path):
@@ -280,7 +280,7 @@ def test_a_minari_dataset(tmp_path, monkeypatch):
         assert (report.verdict, report.terms["calm"].blame, report.pay["calm"].in_failures) == ("unsafe", 1, 15)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "cp932"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "cp932"])
 def test_a_spreadsheets_encoding_is_read(steps, clean, tmp_path, encoding):
     text = csv(steps.assign(note="5°"), sep="\t")
     (tmp_path / "log.txt").write_text(text, encoding)

@@ -86,7 +86,6 @@ def table_of(source: Any, naming: TaskNaming, columns: Mapping[str, str], cleanu
     require_extra("pyarrow", "runs", "Reading a table")
     from rewardsmith.audit.runs.logs.arrow_tables import read_frame, read_parquet
     from rewardsmith.audit.runs.logs.csv_files import read_csv
-    from rewardsmith.audit.runs.logs.encodings import TextFile
     from rewardsmith.audit.runs.logs.monitor_files import merged_monitors
 
     if not isinstance(source, Path):
@@ -103,7 +102,7 @@ def table_of(source: Any, naming: TaskNaming, columns: Mapping[str, str], cleanu
     try:
         with source.open("rb") as file:
             is_parquet = file.read(4) == b"PAR1"
-        return read_parquet([source], source) if is_parquet else read_csv(TextFile(source), columns, cleanup)
+        return read_parquet([source], source) if is_parquet else read_csv(source, columns, cleanup)
     except OSError as error:
         raise RewardsmithError(f"Cannot read {source}: {error.strerror or error}.") from error
     except UnicodeError as error:

@@ -1,9 +1,11 @@
 """Reads a CSV file once, into a temporary file for each column."""
 
+import codecs
 import csv
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -21,7 +23,6 @@ from rewardsmith.audit.runs.logs.cells import (
     decimal_mark,
     holds_lists,
 )
-from rewardsmith.audit.runs.logs.encodings import TextFile
 from rewardsmith.audit.runs.logs.table import LABELS, ROLES, ColumnStore, find_roles, plain_name
 from rewardsmith.core.errors import RewardsmithError
 
@@ -30,27 +31,27 @@ _HEAD_BYTES, _HEAD_LINES = 1 << 20, 50
 _BLOCK_BYTES, _KEPT_IN_MEMORY = 4 << 20, 1 << 20
 
 
-def read_csv(source: TextFile, given: Mapping[str, str], cleanup: ExitStack) -> ColumnStore:
+def read_csv(path: Path, given: Mapping[str, str], cleanup: ExitStack) -> ColumnStore:
     """Return the file's columns, which last until `cleanup` closes."""
-    offset, delimiter, names = _header(source, given)
-    roles = find_roles(names, given, str(source))
+    offset, delimiter, names = _header(path, given)
+    roles = find_roles(names, given, str(path))
     codes: dict[str, dict[str, int]] = {roles[role]: {} for role in LABELS if role in roles}
     files = {name: cleanup.enter_context(tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)) for name in names}  # noqa: SIM115
     faults: dict[str, str] = {}
     rows, mark, head = 0, None, dict[str, pa.Array]()
-    for batch in _batches(source, offset, delimiter, names):
+    for batch in _batches(path, offset, delimiter, names):
         head = head if rows else {name: batch[name][:FIRST_CELLS] for name in names}
         mark = mark or decimal_mark(batch[name] for name in sorted(names, key=lambda name: name != roles["reward"]))
         for name in names:
             if name in codes:
                 encoded, known = pc.dictionary_encode(batch[name]), codes[name]
                 seen = np.array([known.setdefault(text, len(known)) for text in encoded.dictionary.to_pylist()], float)
-                _spill(seen[encoded.indices.to_numpy()], files[name], source)
+                _spill(seen[encoded.indices.to_numpy()], files[name], path)
             elif name not in faults:
                 try:
-                    _spill(as_numbers(batch[name], mark), files[name], source)
+                    _spill(as_numbers(batch[name], mark), files[name], path)
                 except NotANumber as error:  # it matters only if the column is used
-                    faults[name] = error.describe(name, str(source), rows)
+                    faults[name] = error.describe(name, str(path), rows)
         rows += len(batch)
 
     def labels(name: str) -> tuple[np.ndarray, list[str] | None]:
@@ -62,16 +63,16 @@ def read_csv(source: TextFile, given: Mapping[str, str], cleanup: ExitStack) -> 
         """Lists are slow to parse and few are needed, so those are fetched from the file again."""
         wanted, places = np.unique(np.arange(rows) if some is None else some, return_inverse=True)
         first, cells = 0, []
-        for batch in _batches(source, offset, delimiter, names):
+        for batch in _batches(path, offset, delimiter, names):
             low, high = np.searchsorted(wanted, [first, first + len(batch)])
             cells.append(batch[name].take(wanted[low:high] - first))
             first += len(batch)
         try:
             values = as_lists(pa.chunked_array(cells))[places]
         except NotANumber as error:
-            raise RewardsmithError(error.describe(name, str(source))) from None
+            raise RewardsmithError(error.describe(name, str(path))) from None
         if some is None and values.shape[1] > 1:
-            raise RewardsmithError(f"The column {name!r} of {source} holds lists. Give it one number in each row.")
+            raise RewardsmithError(f"The column {name!r} of {path} holds lists. Give it one number in each row.")
         return values.ravel() if some is None else values
 
     def numbers(name: str, some: np.ndarray | None = None) -> np.ndarray:
@@ -81,10 +82,10 @@ def read_csv(source: TextFile, given: Mapping[str, str], cleanup: ExitStack) -> 
             raise RewardsmithError(faults[name])
         return labels(name)[0][slice(None) if some is None else some]
 
-    return ColumnStore(str(source), names, rows, numbers, labels, lambda name: as_codes(head[name]))
+    return ColumnStore(str(path), names, rows, numbers, labels, lambda name: as_codes(head[name]))
 
 
-def _spill(values: np.ndarray, file: IO[bytes], source: TextFile) -> None:
+def _spill(values: np.ndarray, file: IO[bytes], source: Path) -> None:
     try:
         file.write(values.data)
         file.flush()
@@ -95,14 +96,20 @@ def _spill(values: np.ndarray, file: IO[bytes], source: TextFile) -> None:
         ) from error
 
 
-def _header(source: TextFile, given: Mapping[str, str]) -> tuple[int, str, list[str]]:
+def _opened(path: Path) -> pa.NativeFile:
+    """Bytes that are not UTF-8 are spelled out, so a code page's labels stay apart and its numbers are read."""
+    decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
+    return pa.TransformInputStream(pa.input_stream(str(path)), lambda block: decode(block, not len(block)).encode())
+
+
+def _header(path: Path, given: Mapping[str, str]) -> tuple[int, str, list[str]]:
     """Return where the rows begin, their delimiter and their headings. The header is the line that names most roles."""
-    with source.open_as_utf8() as stream:
+    with _opened(path) as stream:
         head = stream.read(_HEAD_BYTES)
     if not head.strip():
-        raise RewardsmithError(f"{source} is empty.")
+        raise RewardsmithError(f"{path} is empty.")
     if b"\0" in head:
-        raise RewardsmithError(f"{source} is not text. Save it as CSV in UTF-8, or as Parquet.")
+        raise RewardsmithError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8, or as Parquet.")
     rewards = {plain_name(given["reward"])} if "reward" in given else set(ROLES["reward"])
     known = {*map(plain_name, given.values()), *(alias for aliases in ROLES.values() for alias in aliases)}
     found, widest, offset = [], list[str](), 0
@@ -116,17 +123,17 @@ def _header(source: TextFile, given: Mapping[str, str]) -> tuple[int, str, list[
                 found.append(((len(known & plain), len(cells), -offset), delimiter, cells))
     if not found:
         raise RewardsmithError(
-            f"{source} has no column {given.get('reward', 'reward')!r}. Its first row has: {', '.join(widest):.300}. "
+            f"{path} has no column {given.get('reward', 'reward')!r}. Its first row has: {', '.join(widest):.300}. "
             'Say which column is the reward with columns={"reward": NAME} (--column reward=NAME).'
         )
     (_, _, offset), delimiter, cells = max(found)
     names = [cell or f"(column {number})" for number, cell in enumerate(cells, 1)]
     if twice := [name for at, name in enumerate(names) if plain_name(name) in map(plain_name, names[:at])]:
-        raise RewardsmithError(f"{source} has two columns named {twice[0]!r}. Rename or remove one.")
+        raise RewardsmithError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
     return -offset, delimiter, names
 
 
-def _batches(source: TextFile, offset: int, delimiter: str, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _batches(path: Path, offset: int, delimiter: str, names: list[str]) -> Iterator[pa.RecordBatch]:
     """Yield the rows as text, without the blank ones."""
     ragged = []
 
@@ -140,7 +147,7 @@ def _batches(source: TextFile, offset: int, delimiter: str, names: list[str]) ->
     parsing = pa.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged_row)
     converting = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     try:
-        with source.open_as_utf8() as stream:
+        with _opened(path) as stream:
             stream.read(offset)
             for batch in pa.csv.open_csv(stream, reading, parsing, converting):
                 filled = None
@@ -151,6 +158,6 @@ def _batches(source: TextFile, offset: int, delimiter: str, names: list[str]) ->
                 yield batch if pc.all(filled).as_py() else batch.filter(filled)
     except pa.ArrowInvalid as error:
         if ragged:
-            raise RewardsmithError(f"A row of {source} {ragged[0]}. Complete it, or remove it.") from None
+            raise RewardsmithError(f"A row of {path} {ragged[0]}. Complete it, or remove it.") from None
         if "Empty CSV" not in str(error):
-            raise RewardsmithError(f"Cannot read {source} as CSV: {error}") from None
+            raise RewardsmithError(f"Cannot read {path} as CSV in UTF-8: {error}") from None
