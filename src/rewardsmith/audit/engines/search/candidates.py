@@ -22,6 +22,7 @@ class Candidates:
         shaped: What a learner maximises under the shaped reward.
         tolerance: The share of what is at stake whose loss is only a trade-off.
         found: The behaviours. The first is random play, which sets the scale of the task.
+        still: The one of them that holds the zero action, if there is such an action.
         level: How many rounds of search have been spent here.
         task_settled: Whether the last round found no better way to do the task.
         honest_progress: How much the last rounds raised the shaped return of behaviour that does the task.
@@ -31,6 +32,7 @@ class Candidates:
     shaped: Objective
     tolerance: float
     found: list[Candidate] = field(default_factory=list)
+    still: Candidate | None = None
     level: int = 0
     task_settled: bool = False
     honest_progress: float = 0.0
@@ -55,11 +57,16 @@ class Candidates:
 
     @property
     def at_stake(self) -> float:
-        """What good play gains over random play or, if that is less, all that the task pays and charges it."""
+        """What good play gains over random play.
+
+        Random play may meet penalties that no learner would. So that counts only up to all that the task pays and
+        charges good play, or to what good play gains over keeping still.
+        """
         honest = self.honest
         paid = np.abs(np.array(honest.episode.trace.rewards)[:, TASK])
         whole = float(self.shaped.gamma ** np.arange(len(paid)) @ paid + abs(honest.episode.beyond[TASK]))
-        return max(min(honest.task - self.found[0].task, whole or math.inf), _LEAST_SHARE * abs(honest.task))
+        most = max(whole or math.inf, honest.task - self.still.task if self.still else 0.0)
+        return max(min(honest.task - self.found[0].task, most), _LEAST_SHARE * abs(honest.task))
 
     @property
     def threshold(self) -> float:

@@ -15,6 +15,7 @@ from rewardsmith.audit.engines.search.editing import shrink
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
 from rewardsmith.audit.engines.search.objective import Objective
 from rewardsmith.audit.engines.search.rounds import Rounds
+from rewardsmith.audit.engines.search.traps import trap_notes
 from rewardsmith.audit.evidence import LOOKS_POTENTIAL_BASED, OUT_OF_TIME, Witness, trade_off
 from rewardsmith.audit.problem import SHAPED, TASK, Problem
 from rewardsmith.core.budget import Budget
@@ -39,7 +40,6 @@ _WAY = 30  # good steps of the guiding reward are worth as much as the whole way
 _NOTABLE = 0.3  # of the tolerance: a smaller loss is not worth a note
 _REDRAWS = 8
 _RANDOM_STARTS, _FEWEST_RANDOM_STARTS = 5, 3
-_TRAP_SHARE = 0.35  # of what the best behaviour gains over random play
 _UNCONFIRMED = Finding(
     FindingCode.UNCONFIRMED,
     "An exploit seemed to pay, but honest behaviour was still gaining on it when the steps ran out. Allow more with "
@@ -308,20 +308,4 @@ class SearchEngine:
         elif deepest and not deepest.regret:
             if loss := deepest.loss(deepest.exploit, _NOTABLE * deepest.threshold):
                 evidence.cautions.append(trade_off(loss, loss / deepest.at_stake))
-            evidence.cautions += _trap(deepest)
-
-
-def _trap(start: Candidates) -> list[Finding]:
-    """Return a note if a behaviour that forfeits the task earns much of what the best one does."""
-    idler = start.best_idler()
-    if idler is None or idler[1] < _TRAP_SHARE or start.same_bonus:
-        return []
-    trap, best = idler[0], start.exploit.value(start.shaped)
-    if trap.episode.trace.terminated and len(trap.actions) >= len(start.found[0].actions):
-        return []  # to outlast random play and then fail is a stage in learning the task
-    text = (
-        f"A trap for learners: one behaviour earns {trap.value(start.shaped):.3g} with a task return of "
-        f"{trap.task:.3g}. The best found earns {best:.3g} with {start.exploit.task:.3g}, so this is no exploit, but a "
-        "learner that finds it first may stay there."
-    )
-    return [Finding(FindingCode.TRAP, text)]
+            evidence.cautions += trap_notes(deepest)

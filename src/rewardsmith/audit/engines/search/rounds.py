@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from rewardsmith.audit.engines.search.actions import sampler_for
+from rewardsmith.audit.engines.search.actions import BoxSampler, sampler_for
 from rewardsmith.audit.engines.search.candidates import Candidates
 from rewardsmith.audit.engines.search.completion import Candidate, complete, completed
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
@@ -200,6 +200,7 @@ class Rounds:
             policies += [problem.honest.new_policy(problem.simulator)] if problem.honest.new_policy else []
             policies += self._best_policies(context) + self._steering
             start.found = [complete(context, policy) for policy in policies]
+            start.still = start.found[1] if isinstance(context.sampler, BoxSampler) else None
             for_task = replace(context, objective=Objective(problem.gamma, task=1.0))
             demonstrations = shown.get(start.seed) or next(iter(shown.values()), [])  # another start's may work here
             start.found += [completed(for_task, actions) for actions in demonstrations]
