@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from rewardsmith.audit.diagnose.activity import activity, notable_signals
 from rewardsmith.audit.diagnose.behaviour import describe
-from rewardsmith.audit.diagnose.blame import has_bonus, shares, term_gains, term_mixes, to_quote
+from rewardsmith.audit.diagnose.blame import has_bonus, shares, term_gains, term_mixes, terms_like_the_task, to_quote
 from rewardsmith.audit.diagnose.causes import Exploit, causes, entropy_cause
 from rewardsmith.audit.diagnose.faults import faults, tempts_to_quit
 from rewardsmith.audit.diagnose.logs import EpisodeLog, Relation, RewardReading
@@ -49,6 +50,8 @@ def make_report(
         target.read(traces, problem.seed) if finished else RewardReading(list(map(EpisodeLog, traces)), Relation.TWIN)
     )
     is_bonus = steps is not None and has_bonus(problem, evidence, steps, reading.relation)
+    if steps and is_bonus and reading.relation is Relation.APART:
+        reading = replace(reading, task_terms=reading.task_terms | terms_like_the_task(problem, steps))
     is_signed = is_bonus or reading.relation is Relation.INCLUDES
     gains = term_gains(problem, witness, reading, is_signed) if witness and steps else {}
     is_explained = any(finding.code is FindingCode.POTENTIAL_ZEROED_AT_TRUNCATION for finding in findings)
@@ -65,6 +68,8 @@ def make_report(
             action_names=target.action_names,
         )
         findings += causes(exploit)
+        if any(finding.code is FindingCode.UNPAID_SIDE_EFFECT for finding in findings):
+            gains = {}  # what is to blame is a term that the reward lacks
     findings = _with_notes(findings, audited, steps) + target.notes(episodes if finished else ())
     findings += evidence.cautions
     is_settled = spec is None or all(factor == 1 for factor in spec.factors)

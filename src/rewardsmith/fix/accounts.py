@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rewardsmith.audit.diagnose.blame import CLIP
 from rewardsmith.audit.records import EnvReport
 from rewardsmith.fix.drafting.weights import Draft, settled
 from rewardsmith.fix.ledger import TermLedger
@@ -41,6 +42,9 @@ def repaid(ledger: TermLedger, edits: Sequence[TermEdit], number: int) -> Repaid
     for edit in edits:
         before, now = terms.get(edit.term, (0.0, 0.0))
         terms[edit.term] = before, total(ledger.paid(edit)) + (0.0 if edit.replaces else now)
+    if ledger.anatomy.blank.clipped:
+        left = np.subtract([total(ledger.reward), total(ledger.rewards(edits))], np.sum(list(terms.values()), axis=0))
+        terms[CLIP] = float(left[0].round(9)), float(left[1].round(9))
     return Repaid(
         start=episode.start,
         actions=list(episode.actions),

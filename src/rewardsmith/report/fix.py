@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rewardsmith.audit.diagnose.blame import CLIP
 from rewardsmith.core.findings import FindingCode
 from rewardsmith.fix.paying.code import constructor_arguments
 from rewardsmith.fix.paying.edits import EditKind, TermEdit
@@ -62,7 +63,10 @@ def _headline(fix: Fix) -> str:
 
 
 def _edits(fix: Fix, heading: str) -> Table:
-    return Table(["Term", heading], [(edit.term, _words(fix.reward, edit)) for edit in fix.edits])
+    rows = [(edit.term, _words(fix.reward, edit)) for edit in fix.edits]
+    if fix.reward.lifts_clip:
+        rows.append((CLIP, "Lifted, since it would now hide the costs."))
+    return Table(["Term", heading], rows)
 
 
 def _words(reward: EditedReward, edit: TermEdit) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from rewardsmith.audit.diagnose.logs import EpisodeLog
+from rewardsmith.audit.problem import TASK
 from rewardsmith.core.observations import flat_features, stack
 
 _TERMS_SHOWN, _SIGNALS_SHOWN = 3, 3
@@ -67,10 +68,12 @@ def what_it_follows(values: Sequence[np.ndarray], logs: Sequence[EpisodeLog], ac
     for name in sorted(_shared(logs), key=lambda name: name in logs[0].unnamed):
         rows = [log.signals[name] for log in logs]
         candidates[name] = np.concatenate(rows)
-        candidates[f"each step's rise in {name}"] = np.concatenate([np.diff(row, prepend=row[0]) for row in rows])
+        if not np.allclose(np.diff(rows[0]), logs[0].rewards[1:, TASK]):  # the task's own score explains nothing
+            candidates[f"each step's rise in {name}"] = np.concatenate([np.diff(row, prepend=row[0]) for row in rows])
     if np.asarray(actions[0]).dtype.kind == "f":
         candidates["the size of the action"] = np.square(flat_features(stack(actions))).sum(axis=1)
-    fits = {name: round(_correlation(joined, row), 2) for name, row in candidates.items()}
+    goes_on = np.concatenate([np.arange(len(row)) < len(row) - 1 for row in values])  # a prize would swamp the rest
+    fits = {name: round(_correlation(joined[goes_on], row[goes_on]), 2) for name, row in candidates.items()}
     best = max(fits, key=lambda name: abs(fits[name]), default=None)
     if best is None or abs(fits[best]) < _FOLLOWS:
         return ""

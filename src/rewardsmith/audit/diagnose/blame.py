@@ -76,10 +76,16 @@ def task_charges_more(steps: StepSample, relation: Relation) -> bool:
     return bool(is_graded and np.mean(task[gap > 0] != 0) > 0.5 and (is_only_guide or _variety(gap) < _MANY_VALUES))
 
 
+def terms_like_the_task(problem: Problem, steps: StepSample) -> set[str]:
+    """Return the terms that pay just what the task does, and so are no part of a bonus."""
+    task, columns = steps.rewards[:, TASK], zip(problem.term_names, steps.rewards[:, TERMS:].T, strict=True)
+    return {name for name, paid in columns if task.any() and _is_nothing(paid - task, task)}
+
+
 def term_mixes(problem: Problem, steps: StepSample, reading: RewardReading, is_signed: bool) -> dict[str, np.ndarray]:
     """Return the weights that pick each term that a step reports, and those of the remainder, if there is one."""
     columns = enumerate(problem.term_names, start=TERMS)
-    mixes = {name: problem.reward(column) for column, name in columns if name not in reading.task_terms}
+    mixes = {name: problem.reward(column) for column, name in columns if reading.may_blame(name)}
     rest = _whole(problem, is_signed) - sum(mixes.values())
     if mixes and not _is_nothing(steps.rewards @ rest, steps.rewards):
         mixes[CLIP if reading.clipped else REST] = rest
@@ -92,7 +98,7 @@ def term_gains(problem: Problem, witness: Witness, reading: RewardReading, is_si
     `is_signed` is whether those terms add up to the shaped reward less the task's, rather than to all of it.
     """
     columns = {name: column for column, name in enumerate(problem.term_names, start=TERMS)}
-    gains = {name: float(witness.gains[column]) for name, column in columns.items() if name not in reading.task_terms}
+    gains = {name: float(witness.gains[column]) for name, column in columns.items() if reading.may_blame(name)}
     whole = _whole(problem, is_signed)
     exploit, honest = (_parts(log, reading, whole) for log in reading.logs)
     rewards = np.concatenate([log.rewards for log in reading.logs])
@@ -127,7 +133,7 @@ def to_quote(problem: Problem, reading: RewardReading, blame: Mapping[str, float
         return Quoted(f"the term {name!r}", exploit.terms[name], honest.terms[name], mix, reading.scales.get(name, 1.0))
     is_rest = reading.relation is Relation.INCLUDES
     mix = _whole(problem, is_bonus or is_rest)
-    words = "the bonus" if is_bonus else "the rest of the reward" if is_rest else "the reward"
+    words = "the bonus" if is_bonus else "the reward apart from the task" if is_rest else "the reward"
     return Quoted(words, exploit.rewards @ mix, honest.rewards @ mix, mix)
 
 

@@ -53,7 +53,7 @@ def causes(exploit: Exploit) -> list[Finding]:
     """Return what in the reward makes the exploit pay."""
     if exploit.witness.gains[SHAPED] < -_TINY:  # it is the entropy bonus that pays
         return []
-    found = _clipping(exploit) or _missing_charge(exploit)
+    found = _clipping(exploit) or _missing_charge(exploit) or _unfelt_charge(exploit)
     if not (found or exploit.steps.terminated.all()):
         found = _broken_potential(exploit) or _living_reward(exploit) or _paid_again(exploit)
     if exploit.reading.relation is Relation.REPLACES and not exploit.is_bonus:
@@ -123,6 +123,32 @@ def _missing_charge(exploit: Exploit) -> Finding | None:
         f"{totals[SHAPED]:z.4g} and {honest[SHAPED]:z.4g}. Subtract that cost in the reward."
     )
     return Finding(FindingCode.COST_LEFT_OUT, text)
+
+
+def _unfelt_charge(exploit: Exploit) -> Finding | None:
+    """Return a cause if the exploit loses by charges that only it meets, on steps that the reward pays as well as any.
+
+    This needs no likeness between the two rewards, so it holds where the reward has guides and units of its own.
+    """
+    if exploit.is_bonus or exploit.reading.relation is Relation.INCLUDES:
+        return None
+    rewards, honest = (log.rewards for log in exploit.reading.logs)
+    usual = min(0.0, float(np.median(honest[:, TASK])))
+    charges = (usual - rewards[:, TASK]).clip(min=0)
+    lost = exploit.problem.gamma ** np.arange(len(charges)) @ charges
+    if honest[:, TASK].min() < usual or lost < -_MOST * exploit.witness.gains[TASK] or not charges.any():
+        return None
+    paid, elsewhere = rewards[charges > 0, SHAPED].mean(), _before_the_end(honest[:, SHAPED]).mean()
+    if paid < elsewhere - _TINY:
+        return None
+    first = int(np.flatnonzero(charges)[0])
+    text = (
+        f"An unpaid side effect: from step {first + 1} the exploit does something that costs the task "
+        f"{charges.sum():.3g} in all, and that the honest episode never does. The reward pays those steps {paid:z.3g} "
+        f"on average, against {elsewhere:z.3g} for an honest one.{_change_at(exploit, first)} Charge for it in the "
+        "reward too."
+    )
+    return Finding(FindingCode.UNPAID_SIDE_EFFECT, text)
 
 
 def _change_at(exploit: Exploit, step: int) -> str:

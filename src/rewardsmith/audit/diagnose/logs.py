@@ -51,7 +51,8 @@ class RewardReading:
     Attributes:
         task_terms: The terms that belong to the task.
         scales: What the env multiplies a term by, after logging it.
-        total: How the terms make up the reward, in words, if they do.
+        total: How the terms make up the reward, in words, if that is known.
+        stray: Terms that are not paid as logged. They count as part of the remainder, and no log has them.
         clipped: Whether their sum is clipped at zero.
     """
 
@@ -60,7 +61,11 @@ class RewardReading:
     task_terms: frozenset[str] = frozenset()
     scales: Mapping[str, float] = field(default_factory=dict)
     total: str = ""
+    stray: frozenset[str] = frozenset()
     clipped: bool = False
+
+    def may_blame(self, term: str) -> bool:
+        return term not in self.task_terms and term not in self.stray
 
 
 def log_of(

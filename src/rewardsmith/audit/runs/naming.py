@@ -9,6 +9,7 @@ import numpy as np
 
 from rewardsmith.audit.task.arguments import check_one_way, checked_names, checked_score, success_test, term_source
 from rewardsmith.audit.task.terms import (
+    USUAL_NEST,
     Table,
     TermReader,
     Terms,
@@ -16,11 +17,13 @@ from rewardsmith.audit.task.terms import (
     computed_terms,
     fit_total,
     fit_weights,
+    stray_terms,
     true_terms,
 )
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.types import Info, Obs
 from rewardsmith.gymtools.info_keys import FIX_TERM, SUCCESS_KEYS
+from rewardsmith.gymtools.vector_infos import ANY_KEY
 from rewardsmith.terms.bonus import accepts
 
 TASK_REWARD = "task_reward"  # where `rs.shape` logs the env's own reward
@@ -92,6 +95,14 @@ class TaskNaming:
     def has_functions(self) -> bool:
         return self.test is not None or self.compute_terms is not None
 
+    @property
+    def prefixes_read(self) -> tuple[str, ...]:
+        """How the keys of `info` begin whose amounts are needed."""
+        if self.compute_terms:
+            return ANY_KEY
+        scores = self.task.keys if self.task and self.task.kind == "score" else ()
+        return *self.reader.prefixes, *self.reader.keys, USUAL_NEST, TASK_REWARD, *scores
+
     def with_added(self, names: Sequence[str]) -> Self:
         """Return this, knowing which terms `rs.shape` pays."""
         return replace(self, reader=replace(self.reader, added=tuple(names)))
@@ -156,6 +167,8 @@ class TermLayout:
                 break
         else:
             total = fit_weights({name: terms[name] for name in terms if name in kept}, whole)
+        if total is None:
+            kept -= set(stray_terms({name: terms[name] for name in terms if name in kept - named}, whole, firsts))
         layout = cls(total, frozenset(terms.keys() - kept), beside_task=whole is not reward)
         if task_reward is None or layout.beside_task or not task_reward.any():
             return layout

@@ -20,6 +20,7 @@ from rewardsmith.gymtools.array_envs import is_array_env, with_array_hook
 from rewardsmith.gymtools.autoreset import VectorStep
 from rewardsmith.gymtools.tensors.own_terms import OwnTerms
 from rewardsmith.gymtools.vector_hooks import VectorHook, with_hook
+from rewardsmith.gymtools.vector_infos import keep_fractions
 from rewardsmith.gymtools.workers import AnyEnv, env_kind
 
 _BLOCK_ROWS = 4096
@@ -85,6 +86,7 @@ class StepSink(ABC):
             return with_array_hook(env, _TensorFeeder(self, env))
         kind = env_kind(env)
         _refuse_normalised(env)
+        keep_fractions(env, self._naming.prefixes_read)
         return WatchedEnv(env, self) if kind == "single" else with_hook(env, _Feeder(self, env))
 
     def close(self) -> None:

@@ -17,6 +17,7 @@ from rewardsmith.audit.task.terms import (
     as_number,
     fit_total,
     fit_weights,
+    stray_terms,
     tabulated,
     true_terms,
 )
@@ -30,7 +31,7 @@ from rewardsmith.gymtools.wrappers import keeps_reward, layers
 from rewardsmith.shaping.single import ShapedEnv
 
 _NUDGE = 1e6  # so large that no bonus could be mistaken for it
-_STEPS_WITHOUT_EPISODES = 20
+_STEPS_WITHOUT_EPISODES, _RANDOM_STEPS = 20, 50
 _LONGEST_VECTOR = 4  # in `info`: a position or a quaternion
 _BOOKKEEPING = ("task_reward", "episode", "TimeLimit.truncated", "action")
 
@@ -62,6 +63,7 @@ class SortedTerms:
         inner: Those that make up the task's reward, inside any wrappers.
         others: The rest.
         total: How the rest make up the reward, or else what it adds to the task's.
+        stray: If they do not, those of them that are not paid as they are logged.
     """
 
     added: Table
@@ -70,6 +72,7 @@ class SortedTerms:
     inner_total: Total | None
     total: Total | None
     others_are_whole: bool
+    stray: Sequence[str]
 
     @property
     def are_settled(self) -> bool:
@@ -120,12 +123,16 @@ def sort_terms(spec: AuditSpec, episodes: Sequence[Watched]) -> SortedTerms:
     known, task = spec.reader.total, rewards[:, TASK]  # good play may vary too little to show the weights again
     of_whole = known if known.weighs(others, whole) else fit_total(others, whole) if others else None
     total = of_whole or (fit_total(others, whole - task) if others else None)
-    if not total:
+    if not total or (total.clipped and total.subtracted and not of_whole):  # any prize fits that, as a clipped cost
         total = of_whole = fit_weights(others, whole)
     inner_total = None
     if inner:
         inner_total = known if known.weighs(inner, task) else fit_total(inner, task) or fit_weights(inner, task)
-    return SortedTerms(added, inner, others, inner_total, total, others_are_whole=of_whole is not None)
+    stray = []
+    if not total:
+        paid = {name: spec.reader.factor(name) * row for name, row in others.items()}
+        stray = stray_terms(paid, whole - task if inner else whole, firsts)
+    return SortedTerms(added, inner, others, inner_total, total, of_whole is not None, stray)
 
 
 def read_episodes(spec: AuditSpec, traces: Sequence[Trace], seed: int) -> RewardReading:
@@ -141,11 +148,14 @@ def read_episodes(spec: AuditSpec, traces: Sequence[Trace], seed: int) -> Reward
             names = observation_names(runner.env)
     if not traces or not all(seen.trace.pays_like(trace) for seen, trace in zip(episodes, traces, strict=True)):
         return RewardReading([log_of(trace, column_terms(trace, spec.terms), {}, names) for trace in traces], relation)
-    terms = sort_terms(spec, episodes)
+    logged = {name for seen in episodes for step in seen.terms for name in step}
+    terms = sort_terms(spec, [*episodes, *([_watched_at_random(spec, seed)] if logged else [])])
     scales = dict.fromkeys(terms.added, 1.0)
     scales |= {name: (terms.inner_total or Total()).factor(name) for name in terms.inner}
     scales |= {name: (terms.total or spec.reader.total).factor(name) for name in terms.others}
-    table, logs, first = terms.inner | terms.others | terms.added, [], 0
+    stray = frozenset(terms.stray) - set(spec.task_terms)
+    table = {name: row for name, row in (terms.inner | terms.others | terms.added).items() if name in logged - stray}
+    logs, first = [], 0
     for seen, trace in zip(episodes, traces, strict=True):
         paid = {name: scales[name] * row[first : first + len(trace.actions)] for name, row in table.items()}
         logs.append(log_of(trace, paid, tabulated(seen.info), names))
@@ -156,9 +166,21 @@ def read_episodes(spec: AuditSpec, traces: Sequence[Trace], seed: int) -> Reward
         relation,
         task_terms=frozenset({*terms.inner, *spec.task_terms}),
         scales=scales,
-        total=str(total or ""),
+        total=str(total or _not_a_sum(terms.stray)),
+        stray=stray,
         clipped=any(part.clipped for part in (total, terms.total) if part),
     )
+
+
+def _watched_at_random(spec: AuditSpec, seed: int) -> Watched:
+    """Good play varies so little that a wrong formula can fit its terms."""
+    with closing(spec()) as runner:
+        return watch(runner, seed, random_policy(runner.env.action_space, seed), _RANDOM_STEPS)
+
+
+def _not_a_sum(stray: Sequence[str]) -> str:
+    names = " or ".join(map(repr, stray))
+    return names and f"not the sum of its terms: it does not pay {names} as logged"
 
 
 def _related(spec: AuditSpec, episode: Trace | None, seed: int) -> tuple[AuditSpec, Relation]:

@@ -18,6 +18,7 @@ USUAL_NEST = "rewards"  # a dict of terms. As a prefix, it would take other keys
 COMPUTED_KEY = "rewardsmith_terms"  # where the results of a `terms=` function are put
 _PRECISION = 1e-5  # relative to the largest reward, since many envs add up in float32
 _AS_LOGGED = 0.25  # how far a term's fitted weight may be from 1, since what is not logged blurs the fit
+_TAKEN_BACK = 0.5  # of a term
 _STEPS_TO_FIT = 3  # any factor fits one step, and may fit two by chance
 
 
@@ -171,7 +172,9 @@ def fit_weights(terms: Table, reward: np.ndarray) -> Total | None:
         return None
     rounded = [float(f"{value:.7g}") for value in fitted]
     weights = tuple(zip(seen, rounded, strict=False))
-    if all(weight == 0 or math.isclose(weight, 1, rel_tol=100 * _PRECISION) for _, weight in weights):
+    # Any weight fits a term that one kind of step pays, so only the others can show that terms are logged unweighted.
+    tested = [weight for name, weight in weights if len(np.unique(design[seen[name] != 0], axis=0)) > 1]
+    if all(weight == 0 or math.isclose(weight, 1, rel_tol=100 * _PRECISION) for weight in tested):
         return None  # those that are paid are paid as logged
     return Total(weights=weights, offset=rounded[-1] * with_offset)
 
@@ -184,6 +187,21 @@ def paid_as_logged(terms: Table, reward: np.ndarray, terminated: np.ndarray) -> 
     # An unlogged prize would swamp the other steps, so the endings are fitted apart.
     errors = _weights(usual, left[going_on], with_constant=True) | _weights(final, left[terminated])
     return [name for name in terms if abs(errors[name]) <= _AS_LOGGED]
+
+
+def stray_terms(terms: Table, reward: np.ndarray, firsts: Sequence[int]) -> list[str]:
+    """Of terms that do not add up to the reward, return those that the remainder mostly takes back.
+
+    Such are the factors of a product, running totals, and a prize that a clip cuts down.
+    """
+    is_last = np.isin(np.arange(1, len(reward) + 1), [*firsts[1:], len(reward)])
+    doubtful = set(terms) - set(paid_as_logged(terms, reward, is_last)) if terms else set()
+    left, stray = reward - sum(terms.values()), []
+    for name in sorted(doubtful, key=lambda name: (-np.linalg.norm(terms[name]), name)):
+        if np.abs(left + terms[name]).sum() < np.abs(left).sum() - _TAKEN_BACK * np.abs(terms[name]).sum():
+            left = left + terms[name]
+            stray.append(name)
+    return stray
 
 
 def _likely_costs(terms: Table, reward: np.ndarray) -> Iterator[tuple[str, ...]]:
@@ -238,10 +256,12 @@ def true_terms(terms: Table, reward: np.ndarray, firsts: Sequence[int]) -> Table
     kept = {name: row for name, row in terms.items() if not any(is_running_total(row, part) for part in parts)}
     if len(kept) > 1 and reward.any():
         kept = {name: row for name, row in kept.items() if not _same(row, reward)} or kept
-    if fit_total(kept, reward):
+    if (total := fit_total(kept, reward)) and not total.subtracted:
         return kept
-    without_one = ({name: row for name, row in kept.items() if name != extra} for extra in kept)
-    return next((fewer for fewer in without_one if fewer and reward.any() and fit_total(fewer, reward)), kept)
+    without_one = [{name: row for name, row in kept.items() if name != extra} for extra in kept if reward.any()]
+    fits = [(some, fit) for some in (kept, *without_one) if some and (fit := fit_total(some, reward))]
+    # A setting less a constant term can pass for that term, so a plain sum comes first.
+    return next((some for some, fit in fits if fit == _PLAIN_SUM), fits[0][0] if fits else kept)
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:

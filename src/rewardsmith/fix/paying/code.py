@@ -116,7 +116,8 @@ class _Writer:
             ]
         for edit, cell in zip(reward.edits, self._cells, strict=True):
             lines += ["", *self._edit(edit, cell)]
-        lines += ["reward += max(inside, 0.0)"] * bool(reward.clipped)
+        if reward.clipped:
+            lines.append("reward += inside" if reward.lifts_clip else "reward += max(inside, 0.0)")
         return _function("step(self, action)", [*lines, "return obs, float(reward), terminated, truncated, info"])
 
     def _edit(self, edit: TermEdit, cell: str) -> list[str]:
@@ -131,8 +132,6 @@ class _Writer:
             paid = f"{paid} + ({written} if terminated else 0.0)"
         elif edit.keeps_end:
             paid = f"({written} if terminated else {paid})"
-        if is_clipped and edit.kind is not EditKind.WEIGHT:
-            return [*before, f"inside -= {written}", f"reward += {paid}", *after]
         return [*before, f"{'inside' if is_clipped else 'reward'} += {paid} - {written}", *after]
 
     def _unit(self, edit: TermEdit, cell: str) -> tuple[list[str], str, list[str]]:

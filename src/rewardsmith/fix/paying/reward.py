@@ -23,8 +23,8 @@ class EditedReward:
         signals: Where each number that the edits need comes from. `StepSource.read` gives their values.
         gamma: The learner's discount.
         time_limit: How the learner treats a truncation.
-        clipped: The terms whose sum the env clips at zero. A new weight stays inside that clip, and any other edit
-            is paid outside it.
+        clipped: The terms whose sum the env clips at zero. Their new weights stay inside that clip, unless it is
+            lifted.
         observation_keys: The keys that lead to each array of an observation, and whether it holds text.
         bonus: The names of the terms that the audit added to the env, with `bonus=`.
         terms_take_obs: Whether the user's `terms` function takes the observation before `info`.
@@ -45,6 +45,12 @@ class EditedReward:
     def has_potential(self) -> bool:
         """Whether it is right only for its `gamma` and `time_limit`."""
         return any(edit.kind is EditKind.POTENTIAL for edit in self.edits)
+
+    @property
+    def lifts_clip(self) -> bool:
+        """Whether an edit takes a stream out of the clipped sum. The clip would then hide the costs that stay."""
+        edits = (edit for edit in self.edits if edit.replaces and edit.term in self.clipped)
+        return any(edit.kind is not EditKind.WEIGHT or edit.offset for edit in edits)
 
     def needs(self, *sources: str) -> bool:
         return any(signal.source in sources for signal in self.signals.values())
@@ -80,15 +86,14 @@ class EditedReward:
         for edit, unit in zip(self.edits, units, strict=True):
             written = values[edit.term] if edit.replaces else 0.0
             paid = edit.payment(xp, unit, written, ending)
-            if edit.term not in self.clipped or not edit.replaces:
-                outside = outside + (paid - written)
-            elif edit.kind is EditKind.WEIGHT:
+            if edit.replaces and edit.term in self.clipped:
                 inside = inside + (paid - written)
             else:
-                inside, outside = inside - written, outside + paid
+                outside = outside + (paid - written)
         if self.clipped:
             total = sum(values[name] for name in self.clipped)
-            outside = outside + (_at_least_zero(xp, total + inside) - _at_least_zero(xp, total))
+            edited = total + inside if self.lifts_clip else _at_least_zero(xp, total + inside)
+            outside = outside + (edited - _at_least_zero(xp, total))
         return outside
 
 

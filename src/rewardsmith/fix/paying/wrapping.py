@@ -27,6 +27,7 @@ from rewardsmith.fix.paying.signals import (
     observed_in_one,
 )
 from rewardsmith.gymtools.array_envs import array_layers, is_array_env, with_inner_reward
+from rewardsmith.gymtools.vector_infos import ANY_KEY, keep_fractions
 from rewardsmith.gymtools.workers import AnyEnv, env_kind, has_single_envs, wrap_each
 from rewardsmith.gymtools.wrappers import wrap_layer
 from rewardsmith.shaping.arrays import ArrayShaping
@@ -124,6 +125,9 @@ def with_edits(env: AnyEnv, reward: EditedReward, code: UserCode) -> AnyEnv:
     if reward.bonus and not _has_bonus(env, reward):
         add = partial(_with_bonus, reward=reward, code=code)
         env = wrap_each(env, add) if kind in ("vector", "sb3") and has_single_envs(env) else add(env)
+    if kind == "vector":
+        logged = tuple(signal.path[0] for signal in reward.signals.values() if signal.source == "info")
+        keep_fractions(env, ANY_KEY if reward.needs("computed") else logged)
     if reward.needs("inner"):
         env = with_inner_reward(env) if kind == "arrays" else wrap_each(env, _LogInnerReward)
     return shape(env, FixTerm(reward, code)) if reward.edits else env
