@@ -34,6 +34,8 @@ _SETTLED = 0.02  # a round that changes the best returns by less has found nothi
 _MARGIN = 2  # an exploit must lead by so many times what honest behaviour has just gained on it
 _FAIR_ATTEMPT = 8000  # steps: with fewer, a planner's failure to beat an exploit says little
 _FAIR_STEPS_PER_STEP = 120  # and so, with fewer for each step of an episode, does its failure to do the task
+_PARTIAL = 0.6  # of what is at stake: a smaller loss may be the search's own clumsiness
+_KEENNESS = (0.5, 1.5)  # the task's weight, in units of what the best for the task gives up for it
 _SLIGHT = 0.05  # of the shaped return
 _PRIZE = 1e4  # how many of the guiding reward's good steps the task outweighs
 _WAY = 30  # good steps of the guiding reward are worth as much as the whole way to a goal
@@ -190,12 +192,28 @@ class SearchEngine:
         rival = start.rival
         if not self._leads(start):
             return False
+        if rounds.can_plan and start.regret < _PARTIAL * start.at_stake and not self._beats_compromises(start):
+            return False
         blend = replace(rounds.shaped, task=2 * max(start.lead, 0.1 * start.regret) / start.regret)
         aims = [(rounds.shaped, rival.actions), (blend, start.honest.actions)]
         least = min(_FAIR_ATTEMPT, rounds.steps_left // 3) if rounds.plans else 0
         rounds.search(start, aims, max(rounds.effort(start.level - 1) // 2, least), start.level - 1)
         start.honest_progress = max(start.honest_progress, self._progress(start, rival))
         return self._leads(start)
+
+    def _beats_compromises(self, start: Candidates) -> bool:
+        """Plan for behaviour between the exploit and the best for the task. Return whether there is still an exploit.
+
+        A search sees a cost at once, and only part of what that buys. So it makes a trade-off look worse than it is.
+        """
+        rounds, exploit = self._rounds, start.exploit
+        rate = (exploit.value(start.shaped) - start.honest.value(start.shaped)) / start.regret
+        aims = [(replace(rounds.shaped, task=keenness * rate), exploit.actions) for keenness in _KEENNESS]
+        steps = min(max(rounds.effort(1), _FAIR_ATTEMPT), rounds.steps_left // 3)
+        if steps < rounds.effort(0):
+            return False
+        rounds.search(start, aims, steps, level=1, by_planning=True)
+        return self._is_suspect(start)
 
     def _leads(self, start: Candidates) -> bool:
         return self._is_suspect(start) and start.lead >= _MARGIN * start.honest_progress

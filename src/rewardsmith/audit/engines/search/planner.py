@@ -22,6 +22,7 @@ from rewardsmith.sim.protocol import Cursor, Segment
 _NOISE = 0.75  # in half ranges of the action
 _ROUGH, _SMOOTH = 0.05, 0.9  # its correlation from step to step: legs need the first, and arms the second
 _SMOOTH_SHARE = 0.9  # of the samples, over the number of rounds: many rounds make a steady push out of rough noise
+_OVER_THE_GUIDE, _GENTLEST = 3, 0.1  # where a guide's actions are small, so is the noise of half the samples
 _RAMP = 0.3  # more noise late in the window, where the plan has been worked on least
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 11, 30
 _AMPLE_EFFORT = 90  # steps of work for each number of each action: more goes into tries, and then a longer window
@@ -73,9 +74,11 @@ class Planner:
         self._stages: list[_Stage] = []
         self._start, self._earlier = context.start, 0  # where this call began, and the stages of earlier calls
         self._guide: tuple[np.ndarray, np.ndarray] | None = None
+        self._gentleness = 1.0
         if len(guide):
             shown = context.player.run(context.start, scripted(guide), len(guide), watch=True)
             self._guide = _places(context.start.obs, shown), context.sampler.scores(shown.actions)
+            self._gentleness = float(np.clip(_OVER_THE_GUIDE * np.sqrt(np.mean(self._guide[1] ** 2)), _GENTLEST, 1))
 
     def plan(self, start: Cursor, length: int, steps: int) -> tuple[list[Action], Segment]:
         """Return up to `length` actions from a cursor, and the last segment of them, for about so many steps' work."""
@@ -190,6 +193,7 @@ class Planner:
 
     def _noise(self, samples: int, smooth_share: float) -> np.ndarray:
         noise = self._random.standard_normal((samples, *self._blank().shape))
+        noise[::2] *= self._gentleness
         smoothness = np.where(self._random.random((samples, 1)) < smooth_share, _SMOOTH, _ROUGH)
         for time in range(1, self._window):
             noise[:, time] = smoothness * noise[:, time - 1] + np.sqrt(1 - smoothness**2) * noise[:, time]

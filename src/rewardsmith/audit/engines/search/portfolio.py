@@ -31,6 +31,7 @@ class Portfolio:
     """Chooses the methods for each round.
 
     Attributes:
+        can_plan: Whether actions are continuous, and states can be returned to.
         plans: Whether the planner is the main method.
         wins: How often each kind of method has found the best behaviour so far.
         policies: The best linear policies known from any start.
@@ -47,7 +48,8 @@ class Portfolio:
             self._topples and random_play[0].terminated and self._size <= _MOST_BALANCED_JOINTS and not player.batched
         )
         self._searched: set[Candidates] = set()  # for an exploit
-        self.plans = isinstance(sampler.space, gym.spaces.Box) and sampler.size >= _MANY_JOINTS and not player.replays
+        self.can_plan = isinstance(sampler.space, gym.spaces.Box) and sampler.size > 0 and not player.replays
+        self.plans = self.can_plan and sampler.size >= _MANY_JOINTS
         self.wins: Counter[type] = Counter()
         self.policies: list[np.ndarray] = []
 
@@ -65,7 +67,7 @@ class Portfolio:
         """
         known = [guide for guide in guides if len(guide)]
         methods: list[Method] = [
-            self._planning(start, objective, guides[0], level),
+            self.planning(start, objective, guides[0], level),
             Frontier(known, self._repeat(level)),
             Places(),
             Evolution(self.policies, lasting=level > 0 or objective.shaped > objective.task or not start.task_done),
@@ -82,7 +84,7 @@ class Portfolio:
         # Where random play ends within moments, holding an action for long is no way to survive.
         return min(repeats[level % len(repeats)], max(1, int(self._life / 10)))
 
-    def _planning(self, start: Candidates, objective: Objective, guide: Sequence[Action], level: int) -> Planning:
+    def planning(self, start: Candidates, objective: Objective, guide: Sequence[Action], level: int) -> Planning:
         seeks_exploit = self.plans and objective.task < 0
         is_first = seeks_exploit and start not in self._searched
         if is_first:

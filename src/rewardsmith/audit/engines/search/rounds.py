@@ -54,6 +54,7 @@ class Rounds:
         shaped: What a learner maximises under the shaped reward.
         horizon: How many steps ahead the search looks.
         goals: Distances in the observation that may lead to the task.
+        can_plan: Whether actions are continuous, and states can be returned to.
         plans: Whether the planner is the main method.
     """
 
@@ -81,7 +82,7 @@ class Rounds:
         self._steering = [policy for goal in self.goals if (policy := steering_policy(goal, traces, sampler))]
         self._seeds = list(dict.fromkeys([*problem.honest.demonstrations, *self._unlike_starts(player)]))
         self._portfolio = Portfolio(player, sampler, self._features, traces, whole_episodes)
-        self.plans = self._portfolio.plans
+        self.can_plan, self.plans = self._portfolio.can_plan, self._portfolio.plans
         self._limit_horizon(traces)
         player.close()
 
@@ -109,15 +110,24 @@ class Rounds:
         return starts[number]
 
     def search(
-        self, start: Candidates, aims: Sequence[tuple[Objective, Sequence[Action]]], steps: int, level: int
+        self,
+        start: Candidates,
+        aims: Sequence[tuple[Objective, Sequence[Action]]],
+        steps: int,
+        level: int,
+        by_planning: bool = False,
     ) -> dict[Candidate, Objective]:
         """Spend so many steps on each objective, beginning from the episode that comes with it. Return what each found.
+
+        With `by_planning`, the planner gets them all.
 
         Raises:
             OutOfTime: If time cut any of it short. What was found is kept all the same.
         """
         self._budget.spent(f"Searching: {self._steps:,} steps")
-        jobs = [job for objective, guide in aims for job in self._jobs(start, objective, guide, steps, level)]
+        jobs = [
+            job for objective, guide in aims for job in self._jobs(start, objective, guide, steps, level, by_planning)
+        ]
         results = self._runner.run(jobs)
         finders = {item: job for job, found in zip(jobs, results, strict=True) for item in found.candidates}
         for objective in dict(aims):
@@ -151,8 +161,16 @@ class Rounds:
         self.horizon = max(self.horizon, min(max(ends), _LONGEST))
 
     def _jobs(
-        self, start: Candidates, objective: Objective, guide: Sequence[Action], steps: int, level: int
+        self,
+        start: Candidates,
+        objective: Objective,
+        guide: Sequence[Action],
+        steps: int,
+        level: int,
+        by_planning: bool,
     ) -> list[Job]:
+        if by_planning:
+            return [Job(self.aim(start, objective), self._portfolio.planning(start, objective, guide, level), steps)]
         if objective.task > 0 and self._evidence.task_done and not start.task_done:
             # Another start's exploit works here too, and would lead away from the task.
             guides: list[Sequence[Action]] = [start.found[0].actions]
