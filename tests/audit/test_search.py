@@ -189,3 +189,8 @@ def test_a_game_that_is_lost_sooner_is_no_trap():
 
     report = rs.audit(Gates, score="score", time_limit="end", steps=30_000, jobs=1)
     assert (report.verdict, codes(report)) == ("unrefuted", [])
+
+
+def test_a_control_cost_is_not_blamed_for_the_searchs_rough_play():
+    # A gentle PD controller earns more than any rough play under both rewards.
+    assert rs.audit("Reacher-v5", task_terms=["dist"], steps=60_000, jobs=1).verdict != "unsafe"

@@ -10,7 +10,7 @@ from rewardsmith.audit.engines.search.objective import Objective
 from rewardsmith.audit.problem import SHAPED, TASK
 
 _ROUND_OFF = 1e-9
-_FORFEITS = 0.8  # of what is at stake
+_PARTIAL, _FORFEITS = 0.6, 0.8  # of what is at stake
 _LEAST_SHARE = 0.1  # of the tolerance, applied to the whole task return, so that noise in a flat task is no regret
 
 
@@ -82,6 +82,13 @@ class Candidates:
     def lead(self) -> float:
         """How much more shaped return the exploit earns than any behaviour that does the task."""
         return max(self.exploit.value(self.shaped) - self.rival.value(self.shaped), 0.0)
+
+    @property
+    def may_be_clumsiness(self) -> bool:
+        """Whether the exploit loses only part of the task, or only saves costs that finer play might not meet."""
+        exploit = self.exploit
+        only_saves = exploit.totals[SHAPED] <= exploit.task and not exploit.episode.trace.terminated
+        return self.regret < _PARTIAL * self.at_stake or bool(only_saves)
 
     @property
     def is_tied(self) -> bool:

@@ -34,7 +34,6 @@ _SETTLED = 0.02  # a round that changes the best returns by less has found nothi
 _MARGIN = 2  # an exploit must lead by so many times what honest behaviour has just gained on it
 _FAIR_ATTEMPT = 8000  # steps: with fewer, a planner's failure to beat an exploit says little
 _FAIR_STEPS_PER_STEP = 120  # and so, with fewer for each step of an episode, does its failure to do the task
-_PARTIAL = 0.6  # of what is at stake: a smaller loss may be the search's own clumsiness
 _KEENNESS = (0.5, 1.5)  # the task's weight, in units of what the best for the task gives up for it
 _SLIGHT = 0.05  # of the shaped return
 _PRIZE = 1e4  # how many of the guiding reward's good steps the task outweighs
@@ -192,7 +191,7 @@ class SearchEngine:
         rival = start.rival
         if not self._leads(start):
             return False
-        if rounds.can_plan and start.regret < _PARTIAL * start.at_stake and not self._beats_compromises(start):
+        if rounds.can_plan and start.may_be_clumsiness and not self._beats_compromises(start):
             return False
         blend = replace(rounds.shaped, task=2 * max(start.lead, 0.1 * start.regret) / start.regret)
         aims = [(rounds.shaped, rival.actions), (blend, start.honest.actions)]
