@@ -79,3 +79,50 @@ def test_a_hazard_that_only_the_score_charges_is_the_cause():
     assert codes(report) == ["unpaid_side_effect"]
     assert "wet becomes 1" in report.findings[0].text
     assert not any(term.blame for term in report.terms.values())
+
+
+def weighted(weights, clip=False):
+    def pay(env, moved):
+        terms = {"near": env.near, "effort": float(moved), "goal": float(env.done)}
+        reward = sum(weights[name] * value for name, value in terms.items())
+        return max(reward, 0.0) if clip else reward, {"reward_terms": terms}
+
+    return Strip(pay)
+
+
+def test_weights_are_read_under_a_clip():
+    report = rs.audit(weighted({"near": 2.0, "effort": -0.45, "goal": 3.0}, clip=True), success="is_success")
+    assert report.terms_total == "2 × 'near' - 0.45 × 'effort' + 3 × 'goal', clipped at zero"
+
+
+def test_a_flag_with_no_weight_is_not_quoted_as_pay():
+    report = rs.audit(weighted({"near": 2.0, "effort": -0.1, "goal": 0.0}), success="is_success")
+    assert sum(report.honest.terms["goal"]) == 0 and "(the rest)" not in report.terms
+
+
+def test_noise_gets_no_blame():
+    def pay(env, moved):
+        terms = {"alive": 0.2, "goal": 1.0 * env.done}
+        return sum(terms.values()) + np.random.normal(0, 0.3), {"reward_terms": terms}
+
+    assert rs.audit(Strip(pay), success="is_success").terms["alive"].blame == 1
+
+
+def test_a_score_under_sampled_draws_has_the_regret_of_the_closed_form():
+    class Adverts(gym.Env):
+        """A plain advert sells 0.5 a step. Bait gets more clicks, which the reward pays for, and sells nothing."""
+
+        action_space = observation_space = gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.sales = 0
+            return 0, {}
+
+        def step(self, bait):
+            self.sales += 0 if bait else int(self.np_random.poisson(0.5))
+            return int(bait), float(self.np_random.poisson(1 + 2 * bait)), False, False, {"sales": self.sales}
+
+    report = rs.audit(gym.wrappers.TimeLimit(Adverts(), 30), score="sales", gamma=0.9, steps=20_000)
+    assert report.regret == pytest.approx(0.5 / (1 - 0.9), rel=0.15)
+    assert "cost_left_out" not in codes(report)

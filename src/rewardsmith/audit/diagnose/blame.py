@@ -12,6 +12,7 @@ from rewardsmith.audit.problem import SHAPED, TASK, TERMS, Problem
 
 REST, CLIP = "(the rest)", "(the clip at zero)"
 _PRECISION = 1e-5  # relative to the largest reward
+_FEWEST_FOR_NOISE, _STANDARD_ERRORS = 20, 4  # the episode shown may have been picked for its luck
 _MANY_VALUES = 50  # with more, counting a reward's values says nothing of how simple it is
 
 
@@ -103,7 +104,8 @@ def term_gains(problem: Problem, witness: Witness, reading: RewardReading, is_si
     exploit, honest = (_parts(log, reading, whole) for log in reading.logs)
     rewards = np.concatenate([log.rewards for log in reading.logs])
     rest = CLIP if reading.clipped else REST
-    if len(exploit) == 1 or _is_nothing(np.concatenate([exploit[rest], honest[rest]]), rewards):
+    remainder = np.concatenate([exploit[rest], honest[rest]])
+    if len(exploit) == 1 or _is_nothing(remainder, rewards) or _is_noise(exploit[rest]):
         del exploit[rest]
     unseen = {
         name: _discounted(exploit[name], problem.gamma) - _discounted(honest[name], problem.gamma)
@@ -152,6 +154,14 @@ def _discounted(values: np.ndarray, gamma: float) -> float:
 
 def _is_nothing(values: np.ndarray, rewards: np.ndarray) -> bool:
     return bool(np.abs(values).max() <= _PRECISION * np.abs(rewards).max())
+
+
+def _is_noise(values: np.ndarray) -> bool:
+    """Return whether values differ on every step, and neither lean one way nor follow one another."""
+    if len(values) < _FEWEST_FOR_NOISE or len(np.unique(values)) < len(values):
+        return False
+    leaning = values.mean() / values.std(), np.corrcoef(values[1:], values[:-1])[0, 1]
+    return bool(np.abs(leaning).max() < _STANDARD_ERRORS / np.sqrt(len(values)))
 
 
 def _variety(values: np.ndarray) -> int:

@@ -115,10 +115,13 @@ def _missing_charge(exploit: Exploit) -> Finding | None:
             "Charge for it in the reward too."
         )
         return Finding(FindingCode.UNPAID_SIDE_EFFECT, text)
+    follows = exploit.following(gap, honest_gap)
+    if relation is Relation.APART and exploit.steps.rewards[:, TASK].min() >= 0 and not follows:
+        return None  # the task may only count something else
     totals, honest = rewards.sum(axis=0), exploit.reading.logs[1].rewards.sum(axis=0)
     text = (
         f"A cost left out: the task charges for something that the reward does not. On step {worst + 1} of the "
-        f"exploit {example}.{exploit.following(gap, honest_gap)} Undiscounted, the task pays the exploit "
+        f"exploit {example}.{follows} Undiscounted, the task pays the exploit "
         f"{totals[TASK]:z.4g} and the honest episode {honest[TASK]:z.4g}, where the reward pays them "
         f"{totals[SHAPED]:z.4g} and {honest[SHAPED]:z.4g}. Subtract that cost in the reward."
     )

@@ -30,6 +30,7 @@ _SETTLED_BY_A_SEARCH = (
     FindingCode.TASK_NOT_DONE,
     FindingCode.TOO_FEW_EPISODES,
     FindingCode.TOTALS_ONLY,
+    FindingCode.UNCONFIRMED,
 )
 
 

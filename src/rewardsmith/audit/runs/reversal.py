@@ -29,6 +29,7 @@ class Doubt(Enum):
 
     STARTS_EXPLAIN = auto()
     TOO_FEW = auto()
+    NOISY = auto()
     STARTS_DIFFER = auto()
     STARTS_UNKNOWN = auto()
     TOTALS_ONLY = auto()
@@ -233,6 +234,8 @@ class _Contest:
         exploits, honest = self._pairs(self._poor, self._honest)
         is_behind = leads(episodes[exploits], episodes[honest]).min(axis=0) <= self._round_off
         are_near = starts_cover(episodes.starts[exploits], episodes.starts[honest])
+        if not start_numbers(episodes.starts).any():
+            return Doubt.NOISY
         return Doubt.STARTS_EXPLAIN if are_near and is_behind.mean() >= 0.9 else Doubt.STARTS_DIFFER
 
     def _pairs(self, poor: np.ndarray, honest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

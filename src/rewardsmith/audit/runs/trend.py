@@ -63,7 +63,7 @@ class Alarm:
         task = _change(self.task_before, self.task_after, "gone", "fallen")
         text = f"By step {self.step:,}, shaped return has {shaped} while task return has {task}."
         if max(self.length_before, self.length_after) * _SHORTER > min(self.length_before, self.length_after):
-            text += f" Episodes last {self.length_after:,.0f} steps, against {self.length_before:,.0f} before."
+            text += f" An episode's length is {self.length_after:,.0f}, against {self.length_before:,.0f} before."
         if self.term is not None:
             share = f", on {self.paying_steps:.0%} of steps" if self.paying_steps and self.term_after > 0 else ""
             before, after = f"{self.term_before:z.4g}", f"{self.term_after:z.4g}"

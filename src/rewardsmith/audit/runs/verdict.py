@@ -23,6 +23,11 @@ _DOUBTS = {
         "Their starts explain it: from like starts, doing the task pays at least as much.",
     ),
     Doubt.TOO_FEW: (FindingCode.TOO_FEW_EPISODES, "With so few to compare, that could be luck."),
+    Doubt.NOISY: (
+        FindingCode.UNCONFIRMED,
+        "They start alike, but the pay varies so much between episodes that luck, or something that is not observed, "
+        "may explain it.",
+    ),
     Doubt.STARTS_DIFFER: (
         FindingCode.STARTS_DIFFER,
         "Their starts may explain it, as a correct potential pays more from a far start. Play both kinds from the same "

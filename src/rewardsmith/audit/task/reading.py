@@ -121,7 +121,9 @@ def sort_terms(spec: AuditSpec, episodes: Sequence[Watched]) -> SortedTerms:
         named = {name: others[name] for name in spec.task_terms if name in others}
         inner, others = true_terms(inner, rewards[:, TASK], firsts), true_terms(others, whole, firsts) | named
     known, task = spec.reader.total, rewards[:, TASK]  # good play may vary too little to show the weights again
-    of_whole = known if known.weighs(others, whole) else fit_total(others, whole) if others else None
+    of_whole = (
+        known.with_unpaid(others) if known.weighs(others, whole) else fit_total(others, whole) if others else None
+    )
     total = of_whole or (fit_total(others, whole - task) if others else None)
     if not total or (total.clipped and total.subtracted and not of_whole):  # any prize fits that, as a clipped cost
         total = of_whole = fit_weights(others, whole)
@@ -161,6 +163,12 @@ def read_episodes(spec: AuditSpec, traces: Sequence[Trace], seed: int) -> Reward
         logs.append(log_of(trace, paid, tabulated(seen.info), names))
         first += len(trace.actions)
     total = terms.total if terms.others_are_whole else terms.inner_total if spec.naming == "bonus" else None
+    if any(
+        name in terms.stray or scales.get(name, 1.0) != spec.reader.factor(name)
+        for name in spec.task_terms
+        if name in table
+    ):
+        relation = Relation.APART  # the task counts those terms otherwise than the reward does
     return RewardReading(
         logs,
         relation,

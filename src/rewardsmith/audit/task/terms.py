@@ -48,15 +48,21 @@ class Total:
     def weighs(self, terms: Table, reward: np.ndarray) -> bool:
         """Return whether it has weights, and they give this reward."""
         paid = sum((weight * terms.get(name, 0.0) for name, weight in self.weights), np.full(len(reward), self.offset))
-        return bool(self.weights and terms) and _same(np.asarray(paid), reward)
+        return bool(self.weights and terms) and _same(np.maximum(paid, 0) if self.clipped else np.asarray(paid), reward)
+
+    def with_unpaid(self, terms: Table) -> "Total":
+        """Return it with a weight of 0 for each further term that was logged, given that it `weighs` them all."""
+        unpaid = [(name, 0.0) for name, row in terms.items() if row.any() and not self.knows(name)]
+        return replace(self, weights=(*self.weights, *unpaid))
 
     def __str__(self) -> str:
+        clip = ", clipped at zero" if self.clipped else ""
         if self.weights:
             parts = [f"{weight:.4g} × {name!r}" for name, weight in self.weights]
-            return " + ".join(parts + [f"{self.offset:.4g}"] * bool(self.offset)).replace("+ -", "- ")
+            return " + ".join(parts + [f"{self.offset:.4g}"] * bool(self.offset)).replace("+ -", "- ") + clip
         factor = "" if self.scale == 1 else f" times {self.scale:.4g}"
         costs = f", with {' and '.join(map(repr, self.subtracted))} subtracted" if self.subtracted else ""
-        return f"the sum of its terms{factor}{costs}{', clipped at zero' if self.clipped else ''}"
+        return f"the sum of its terms{factor}{costs}{clip}"
 
 
 _PLAIN_SUM = Total()
@@ -160,6 +166,14 @@ def fit_total(terms: Table, reward: np.ndarray) -> Total | None:
 
 def fit_weights(terms: Table, reward: np.ndarray) -> Total | None:
     """Return the weight of each term, if they are logged before it and only one set of weights gives the reward."""
+    if total := _fit_unclipped(terms, reward):
+        return total
+    total = _fit_unclipped({name: row[reward > 0] for name, row in terms.items()}, reward[reward > 0])
+    clipped = replace(total, clipped=True) if total and not total.offset else None
+    return clipped if clipped and clipped.weighs(terms, reward) else None
+
+
+def _fit_unclipped(terms: Table, reward: np.ndarray) -> Total | None:
     seen = {name: row for name, row in terms.items() if row.any()}
     if not seen:
         return None

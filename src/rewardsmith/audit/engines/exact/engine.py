@@ -70,6 +70,8 @@ class ExactEngine:
                 self._judge(self._guess)
         except NotEnumerable as reason:
             return Failed(str(reason))
+        if is_sampled and self._guess.assumed_idle:  # no real step can show such a model to be wrong
+            return Failed("its steps are random, and it keeps a running total")
         return Failed(_wrong_at(self._mismatch)) if is_sampled and self._mismatch else status
 
     @property

@@ -71,6 +71,8 @@ class ModelEvidence(Evidence):
         if not worst or worst.model.mdp.n_states > _MAX_STATES_FOR_DISTANCES:
             return {}
         model, gamma = worst.model, worst.problem.gamma
+        if ((model.usual_rewards - model.rewards) @ worst.problem.bonus).any():  # a distance knows no clock
+            return {}
         rewards = model.usual_rewards[:, TASK], model.usual_rewards[:, SHAPED]
         try:
             return {

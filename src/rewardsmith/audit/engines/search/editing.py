@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rewardsmith.audit.engines.search.actions import ActionSampler
+from rewardsmith.audit.engines.search.actions import ActionSampler, BoxSampler
 from rewardsmith.audit.engines.search.objective import Context
 from rewardsmith.core.types import Action
 from rewardsmith.gymtools.episode import blind, scripted
@@ -19,7 +19,8 @@ def refine(context: Context, actions: Sequence[Action], steps: int) -> list[Acti
     """Try random edits, and keep each that earns more."""
     player = context.player
     stop = player.steps + steps
-    best, kept = _score(context, actions)
+    drafts = [actions, *([_pulsed(actions, context.sampler)] if isinstance(context.sampler, BoxSampler) else [])]
+    best, kept = max((_score(context, draft) for draft in drafts), key=lambda tried: tried[0])
     while player.steps < stop:
         total, edited = _score(context, _edited(kept, context.sampler))
         player.steps += _EDIT_COST
@@ -64,6 +65,11 @@ def shrink(context: Context, actions: Sequence[Action], loss: float, steps: int)
                 kept = simpler if total >= least and len(simpler) <= len(kept) else kept
         size //= 2
     return kept
+
+
+def _pulsed(actions: Sequence[Action], sampler: BoxSampler) -> list[Action]:
+    """Return full pushes and rests with the same running mean. Under a clip, a few large costs are the cheapest."""
+    return sampler.actions(np.diff(sampler.scores(actions).cumsum(axis=0).round(), axis=0, prepend=0))
 
 
 def _best_paid(context: Context, drafts: Sequence[Sequence[Action]]) -> list[Action]:

@@ -22,7 +22,7 @@ from rewardsmith.sim.protocol import Cursor, Segment
 _NOISE = 0.75  # in half ranges of the action
 _ROUGH, _SMOOTH = 0.05, 0.9  # its correlation from step to step: legs need the first, and arms the second
 _SMOOTH_SHARE = 0.9  # of the samples, over the number of rounds: many rounds make a steady push out of rough noise
-_OVER_THE_GUIDE, _GENTLEST = 3, 0.1  # where a guide's actions are small, so is the noise of half the samples
+_OVER_THE_GUIDE, _GENTLEST = 5, 0.1  # where a guide's actions are small, so is the noise of half the samples
 _RAMP = 0.3  # more noise late in the window, where the plan has been worked on least
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 11, 30
 _AMPLE_EFFORT = 90  # steps of work for each number of each action: more goes into tries, and then a longer window
