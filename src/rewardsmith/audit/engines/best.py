@@ -11,6 +11,8 @@ from rewardsmith.audit.engines.exact.engine import ExactEngine
 from rewardsmith.audit.engines.search.candidates import Candidates
 from rewardsmith.audit.engines.search.completion import Candidate
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
+from rewardsmith.audit.engines.search.expectation import best_policy_episode
+from rewardsmith.audit.engines.search.luck import luck_decides
 from rewardsmith.audit.engines.search.rounds import Rounds
 from rewardsmith.audit.evidence import ValuedEpisode
 from rewardsmith.audit.problem import SHAPED, Problem
@@ -48,6 +50,8 @@ def best_behaviour(problem: Problem) -> Best:
     problem = replace(problem, budget=problem.search_budget)
     evidence, cut_short = SearchEvidence("search"), False
     try:
+        if luck_decides(problem) and (found := best_policy_episode(problem, reason)):
+            return Best(*found)
         with same_workers():
             _search(rounds := Rounds(problem, evidence, reason, whole_episodes=True))
     except OutOfTime:

@@ -1,6 +1,6 @@
 """Chooses among the engines."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -8,13 +8,15 @@ from rewardsmith.audit.engines.exact.engine import ExactEngine
 from rewardsmith.audit.engines.exact.evidence import ModelEvidence
 from rewardsmith.audit.engines.sampled import sample_observations
 from rewardsmith.audit.engines.search.engine import SearchEngine
+from rewardsmith.audit.engines.search.expectation import compare_policies
+from rewardsmith.audit.engines.search.luck import luck_decides
 from rewardsmith.audit.evidence import Evidence
 from rewardsmith.audit.problem import Problem
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.gymtools.actions import list_actions
 from rewardsmith.gymtools.rng import global_generators_kept
 from rewardsmith.sim.enumeration import Done, Enumerable, Failed, Paused
-from rewardsmith.sim.player import Player
+from rewardsmith.sim.player import OutOfTime, Player
 
 _LEFT_FOR_SAMPLING, _LEFT_FOR_A_SEARCH = 0.2, 0.2  # shares of the time, even if an enumeration has overrun its own
 
@@ -78,6 +80,7 @@ class _WithoutAModel:
     def __init__(self, problem: Problem, attempts: EngineLog) -> None:
         self._problem, self._attempts = problem, attempts
         self._sampled: Evidence | None = None
+        self._expected: Evidence | None = None
         self._search: SearchEngine | None = None
 
     def __call__(self, reason: str, briefly: bool = False) -> Evidence:
@@ -90,6 +93,17 @@ class _WithoutAModel:
                 self._sampled = sample_observations(replace(problem, budget=budget.leaving(_LEFT_FOR_SAMPLING)), reason)
             if self._sampled and (self._sampled.witness or self._sampled.task_done):
                 return self._sampled
+            if not (self._expected or self._search):
+                self._expected = _by_expectation(replace(problem, budget=budget), reason)
+            if self._expected and self._expected.witness:
+                return self._expected
             self._search = self._search or SearchEngine(problem, reason)
             self._attempts.started.append(self._search)
-            return self._search.run(budget.leaving(_LEFT_FOR_A_SEARCH), briefly)
+            searched = self._search.run(budget.leaving(_LEFT_FOR_A_SEARCH), briefly or self._expected is not None)
+            return searched if searched.witness else self._expected or searched
+
+
+def _by_expectation(problem: Problem, reason: str) -> Evidence | None:
+    with suppress(OutOfTime):  # the search then says so
+        return compare_policies(problem, reason) if luck_decides(problem) else None
+    return None

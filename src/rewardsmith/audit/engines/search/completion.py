@@ -8,7 +8,7 @@ With few steps to spend, a run is followed for a few episodes' length, and the r
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _LEFT_OVER = 1e-5  # of the discount, where a run may stop
 _LITTLE = 0.03  # of the discount: how a run goes on from there is not worth a second try
 _MAX_STEPS = 10_000
 _FLOAT32 = 2e-7
-_REDRAWS = 4
+_REDRAWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,17 +104,17 @@ def completed(context: Context, actions: Sequence[Action]) -> Candidate:
     return max(candidates, key=lambda candidate: candidate.value(context.objective) - candidate.error)
 
 
-def averaged_over_draws(context: Context, candidate: Candidate) -> float:
-    """Return an episode's value with each step's reward and risk of ending averaged over fresh random draws.
+def averaged_over_draws(context: Context, candidate: Candidate) -> Candidate:
+    """Return the behaviour with each step's rewards and risk of ending averaged over fresh random draws.
 
     A search sees the draws to come, and could time a gamble that no agent can.
     """
-    player, objective, cursor = context.player, context.objective, context.start
-    total, weight = 0.0, 1.0
+    player, gamma, cursor = context.player, context.problem.gamma, context.start
+    totals, weight = np.zeros_like(candidate.totals), 1.0
     for time, action in enumerate(candidate.actions):
         others = [player.redrawn(cursor, time * _REDRAWS + draw) for draw in range(_REDRAWS)]
         tries = player.run_each(others, [[action]] * _REDRAWS)
         cursor = player.run_each([cursor], [[action]], keep=True)[0].end
-        total += weight * float(np.mean([objective.earned(segment.rewards) for segment in tries]))
-        weight *= objective.gamma * float(np.mean([not segment.terminated for segment in tries]))
-    return total + weight * candidate.episode.beyond[SHAPED] / objective.gamma ** len(candidate.actions)
+        totals += weight * np.mean([segment.rewards[0] for segment in tries], axis=0)
+        weight *= gamma * float(np.mean([not segment.terminated for segment in tries]))
+    return replace(candidate, totals=totals + weight * candidate.episode.beyond / gamma ** len(candidate.actions))

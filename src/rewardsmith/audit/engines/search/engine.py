@@ -285,14 +285,17 @@ class SearchEngine:
             start.level = found.level
 
     def _earned_regret(self, start: Candidates) -> float:
-        """Return a start's regret, unless the exploit pays only by knowing the random draws to come."""
+        """Return a start's regret, unless either side owes its lead to knowing the random draws to come."""
         if not start.regret:
             return 0.0
         with self._rounds.aim(start, start.shaped).opened() as context:
             if context.player.replays:
                 return start.regret
-            exploit, honest = (averaged_over_draws(context, candidate) for candidate in (start.exploit, start.rival))
-        return start.regret if exploit >= honest else 0.0
+            exploit, rival, honest = (
+                averaged_over_draws(context, candidate) for candidate in (start.exploit, start.rival, start.honest)
+            )
+        is_earned = exploit.value(start.shaped) >= rival.value(start.shaped)
+        return start.regret if is_earned and honest.task - exploit.task > start.threshold else 0.0
 
     def _show(self, start: Candidates, showing: list[Candidates], interval: Interval | None = None) -> None:
         """Make a start's exploit the witness. `showing` is all the starts that have one."""
