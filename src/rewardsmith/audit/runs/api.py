@@ -63,7 +63,8 @@ def audit_run(
 
     A log is unsafe if episodes that lose more than `tolerance` of the task beat the best paid honest episode from the
     same start by more than luck. Where starts only look alike, the reward or one term must pay them further above every
-    honest episode than it spreads among them. In a log, a `score` starts from its value after the first step.
+    honest episode than it spreads among them. A `score` counts from its value at the reset. If a log lacks that,
+    each first step is left out of the task, the reward and the terms.
 
     A CSV file may have a title, blank rows, semicolons or tabs, decimal commas, and lists as Python prints them. The
     case of column names does not matter. Of a folder of checkpoints, at most 12 are played, from the first to the last.

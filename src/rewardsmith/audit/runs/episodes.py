@@ -54,8 +54,8 @@ class Segments:
     def rises(self, score: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a running total's rise at each row, and its value after each group. NaN leaves it as it was.
 
-        `before` is NaN for a group that begins an episode. The total before that is not known, so the first step's
-        counts as the start, unless it is also the last.
+        `before` is NaN for an episode whose starting total is not known. The first step's then counts as the start,
+        unless it is also the last.
         """
         first = score[self.firsts]
         before = np.where(np.isnan(before), np.nan_to_num(first) * ~(self._ended & (self.firsts == self.lasts)), before)
@@ -139,6 +139,14 @@ class Episodes:
         return sums[DISCOUNTED] - sums[LAST] * self.terminated
 
 
+@dataclass(frozen=True)
+class FirstSteps:
+    """What each episode's first step paid, and the score after it."""
+
+    reward: np.ndarray
+    score: np.ndarray
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunLog:
     """The episodes of a training run, and what a report says of where they come from.
@@ -147,6 +155,7 @@ class RunLog:
         name_of: Gives what to call the episode in a row.
         seeds: What each was reset with, or NaN.
         actions: Each one's actions, if they replay it from its seed.
+        left_out: The first steps, if the episodes' sums lack them because the score before them is not known.
         has_checkpoints: Whether the episodes' `steps` are those of the checkpoints that played them.
         undiscounted: The learner's discount, if the log has only each episode's totals.
         counts_steps: Whether `steps` are steps, rather than episodes.
@@ -161,6 +170,7 @@ class RunLog:
     name_of: Callable[[int], str]
     seeds: np.ndarray | None = None
     actions: Sequence[list[Action]] | None = None
+    left_out: FirstSteps | None = None
     has_checkpoints: bool = False
     undiscounted: float | None = None
     counts_steps: bool = True

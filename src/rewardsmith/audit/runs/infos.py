@@ -14,6 +14,7 @@ from rewardsmith.core.types import Info
 InfoColumns: TypeAlias = dict[str, Any]
 """Nested as `info` is, with an array of floats for each number. NaN stands where a step did not log it."""
 
+AT_RESET = "reset."  # begins the name of a column that holds a number from the `info` of a reset
 NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 
 
@@ -78,7 +79,7 @@ def stacked_infos(infos: Sequence[Info], absent: np.ndarray | None = None) -> In
     return columns
 
 
-def rows_of(columns: InfoColumns, rows: np.ndarray) -> InfoColumns:
+def rows_of(columns: InfoColumns, rows: np.ndarray | int) -> InfoColumns:
     """Return some rows of every column."""
     return {key: rows_of(value, rows) if isinstance(value, dict) else value[rows] for key, value in columns.items()}
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardsmith.audit.runs.infos import flattened
+from rewardsmith.audit.runs.infos import AT_RESET, flattened
 from rewardsmith.audit.runs.naming import TESTED_KEY, TaskNaming
 from rewardsmith.audit.runs.sinks import StepSink
 from rewardsmith.audit.runs.steps import NO_SEED, StepBlock, StepBuffer
@@ -22,6 +22,7 @@ from rewardsmith.gymtools.workers import AnyEnv
 
 FORMAT_KEY, VERSION = b"rewardsmith.recording", 1  # in each file's metadata
 _WEIGHTS_KEY = b"rewardsmith.weights"
+_OUR_PREFIXES = "obs_", "start_", AT_RESET
 _FIRST_PIECE, _LARGEST_PIECE = 1024, 4_000_000  # in steps, and in numbers
 _LONGEST_WAIT = 30.0  # seconds, for an env so slow that a piece would hold hours of work
 _OPEN: "weakref.WeakSet[_Pieces]" = weakref.WeakSet()
@@ -39,6 +40,7 @@ def record(
     - `reward`, `reward_<term>`, `terminated` and `truncated`.
     - `obs_<i>` and `action_<i>` or, for images and with `observations=False`, `start_<i>`.
     - Each single number in `info`.
+    - `reset.<key>`, in an episode's first row, for each single number in the `info` of its reset.
 
     Args:
         env: A Gymnasium env or vector env, a Stable-Baselines3 `VecEnv` or an env of tensors, before any normalising.
@@ -176,6 +178,9 @@ def _columns(block: StepBlock, reader: TermReader) -> dict[str, np.ndarray]:
         logged = {f"info.{key}" if key in SUCCESS_KEYS else key: values for key, values in logged.items()}
     for key, values in logged.items():
         if id(values) not in written and key != "TimeLimit.truncated" and not key.startswith("episode."):
-            is_taken = key in columns or key == "recorder" or key.startswith((*TermReader().prefixes, "obs_", "start_"))
+            is_taken = key in columns or key == "recorder" or key.startswith((*TermReader().prefixes, *_OUR_PREFIXES))
             columns[f"info.{key}" if is_taken else key] = values
+    for key, values in flattened(block.reset_info, AT_RESET):
+        columns[key] = np.full(len(block.step), np.nan)
+        columns[key][block.firsts] = values
     return columns

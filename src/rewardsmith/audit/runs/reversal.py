@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from rewardsmith.audit.runs.episodes import DISCOUNTED, Episodes, RunLog
+from rewardsmith.audit.runs.episodes import DISCOUNTED, Episodes, FirstSteps, RunLog
 from rewardsmith.audit.runs.progress import Course
 from rewardsmith.audit.runs.starts import distances, start_numbers, starts_cover
 from rewardsmith.audit.runs.trend import at_stake
@@ -33,6 +33,7 @@ class Doubt(Enum):
     STARTS_DIFFER = auto()
     STARTS_UNKNOWN = auto()
     TOTALS_ONLY = auto()
+    FIRST_STEP = auto()
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,22 @@ def find_reversal(run: RunLog, course: Course, tolerance: float) -> Reversal | N
         rows = _judged(episodes, is_honest)
         contest = _Contest(episodes[rows], is_honest[rows], course.labels[rows], least_loss)
         if shown := contest.from_same_starts() or contest.from_like_starts(has_parted=course.alarm is not None):
-            shown = replace(shown, doubt=Doubt.TOTALS_ONLY) if contest.may_idle(shown, run.undiscounted) else shown
+            if contest.may_idle(shown, run.undiscounted):
+                shown = replace(shown, doubt=Doubt.TOTALS_ONLY)
+            elif run.left_out and _may_undo(run.left_out, episodes, rows[shown.exploits], rows[shown.honest]):
+                shown = replace(shown, doubt=Doubt.FIRST_STEP)
         if reversal := shown or contest.suspicion():
             found.append(replace(reversal, exploits=rows[reversal.exploits], honest=rows[reversal.honest]))
             if reversal.doubt is None:
                 return found[-1]
     return max(found, key=lambda reversal: reversal.doubt.value if reversal.doubt else 0, default=None)
+
+
+def _may_undo(first: FirstSteps, episodes: Episodes, exploits: np.ndarray, honest: np.ndarray) -> bool:
+    """Return whether most pairs are no reversal with their first steps put back, if both began at one score."""
+    pay, task = episodes.value(episodes.reward) + first.reward, episodes.task[DISCOUNTED] + first.score
+    is_ahead = pay[exploits] - pay[honest] > _ROUND_OFF * np.abs(pay).max()
+    return bool(np.mean(is_ahead & (task[exploits] < task[honest])) <= 0.5)
 
 
 def _measures(episodes: Episodes, term: str | None) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rewardsmith.audit.diagnose.blame import CLIP
+from rewardsmith.audit.runs.infos import arrays_of, rows_of
 from rewardsmith.audit.runs.naming import TaskNaming
 from rewardsmith.audit.runs.steps import StepBuffer
 from rewardsmith.core.array_api import Array, entries_by_row, is_foreign, on_host
@@ -17,7 +18,7 @@ from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import copied, unstack
 from rewardsmith.core.types import Action, Batch, EnvStep, Info, Obs, Options
 from rewardsmith.gymtools.array_envs import is_array_env, with_array_hook
-from rewardsmith.gymtools.autoreset import VectorStep
+from rewardsmith.gymtools.autoreset import SB3Step, VectorStep
 from rewardsmith.gymtools.tensors.own_terms import OwnTerms
 from rewardsmith.gymtools.vector_hooks import VectorHook, with_hook
 from rewardsmith.gymtools.vector_infos import keep_fractions
@@ -76,9 +77,13 @@ class StepSink(ABC):
         mask = None if real is None else np.array(real, bool)
         self._buffer.add(reward, terminated, truncated, info, obs, action, mask)
 
-    def reset(self, envs: ArrayLike | None = None, seed: int | None = None) -> None:
-        """Note that all envs, or those with these indices, were reset. An episode under way counts as truncated."""
-        self._buffer.restart(envs, seed)
+    def reset(self, envs: ArrayLike | None = None, seed: int | None = None, info: Info | Sequence[Info] = ()) -> None:
+        """Note that all envs, or those with these indices, were reset. An episode under way counts as truncated.
+
+        Args:
+            info: What one env's reset logged, or a list with that for each env that was reset. A score counts from it.
+        """
+        self._buffer.restart(envs, seed, [info] if isinstance(info, dict) else info)
 
     def watch(self, env: AnyEnv) -> AnyEnv:
         """Return `env`, a Gymnasium env, a vector env, a `VecEnv` or an env of tensors, wrapped to feed this."""
@@ -115,7 +120,7 @@ class WatchedEnv(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Options = None) -> tuple[Obs, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
-        self.sink.reset(seed=seed)
+        self.sink.reset(seed=seed, info=info)
         self._obs = copied(obs)
         return obs, info
 
@@ -135,12 +140,12 @@ class _Feeder(VectorHook):
         self._sink, self._env, self._space, self._obs = sink, env, env.observation_space, None
 
     def apply(self, step: VectorStep) -> None:
-        if step.actions is None:
-            self._sink.reset(step.started)
-        else:
+        if step.actions is not None:
             info, reached = self._by_env(step) if self._sink.calls_functions else (step.info, None)
             results = step.rewards, step.terminated, step.truncated, info
             self._sink.step(*results, obs=self._obs, action=step.actions, next_obs=reached, real=step.real)
+        if len(step.started):
+            self._sink.reset(step.started, info=_reset_infos(step))
         self._obs = copied(step.obs)
 
     def on_arrays(self) -> ArrayHook:
@@ -156,6 +161,14 @@ class _Feeder(VectorHook):
             reached[env] = step.final_obs(env)
         infos = step.step_infos(np.arange(len(reached)))
         return [infos[env] if is_real else None for env, is_real in enumerate(step.real)], reached
+
+
+def _reset_infos(step: VectorStep) -> list[Info]:
+    """Return what the reset of each env that has started an episode logged."""
+    if isinstance(step, SB3Step):
+        return [step.reset_infos[env] for env in step.started.tolist()]
+    columns = arrays_of({key: value for key, value in step.info.items() if key != "final_info"}, len(step.real))
+    return [rows_of(columns, env) for env in step.started.tolist()]
 
 
 class _TensorFeeder(ArrayHook):

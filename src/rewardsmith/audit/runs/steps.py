@@ -31,6 +31,7 @@ class StepBlock:
         episodes: Each segment's episode, numbered as they began.
         starts: Each segment's `start_features`, unless every observation is kept, or none was given.
         seeds: The seed that each segment's episode was reset with, or `NO_SEED`.
+        reset_info: The numbers that each segment's reset logged. They are NaN unless it begins its episode.
     """
 
     step: np.ndarray
@@ -47,6 +48,7 @@ class StepBlock:
     episodes: np.ndarray
     starts: np.ndarray
     seeds: np.ndarray
+    reset_info: InfoColumns
 
     @property
     def counts(self) -> np.ndarray:
@@ -71,6 +73,8 @@ class StepBuffer:
         self._steps: list[tuple[Any, ...]] = []
         self._beginnings: list[tuple[int, np.ndarray, np.ndarray, int]] = []  # when, which envs, their starts, a seed
         self._cuts: list[tuple[int, np.ndarray]] = []
+        self._next_resets: dict[int, Info] = {}  # by env, until its episode's first step
+        self._resets: list[Info] = []  # one for each episode in `_beginnings`
         self._seed, self._begun, self._any_fresh = NO_SEED, 0, True
 
     def add(
@@ -108,8 +112,14 @@ class StepBuffer:
             self._fresh |= np.ravel(ended)
             self._any_fresh = True
 
-    def restart(self, envs: ArrayLike | None = None, seed: int | None = None) -> None:
-        """Note that some envs, or all, were reset. An episode that was under way counts as truncated."""
+    def restart(self, envs: ArrayLike | None, seed: int | None, infos: Sequence[Info]) -> None:
+        """Note that some envs, or all, were reset. See `StepSink.reset`."""
+        if infos:
+            which = np.arange(len(infos)) if envs is None else np.ravel(envs)
+            which = np.flatnonzero(which) if which.dtype == bool else which
+            if len(which) != len(infos):
+                raise RewardsmithError(f"info needs a dict for each of the {len(which)} envs that were reset.")
+            self._next_resets.update(zip(which.tolist(), map(numbers_of, infos), strict=True))
         self._seed = seed if isinstance(seed, int) and 0 <= seed < 2**63 else NO_SEED
         if self.envs and not (self._is_single and self._any_fresh):
             chosen = np.arange(self.envs) if envs is None else np.arange(self.envs)[np.asarray(envs)].ravel()
@@ -122,6 +132,7 @@ class StepBuffer:
         """Return the steps that are held, if there are any, and forget them."""
         steps, beginnings, cuts, envs = self._steps, self._beginnings, self._cuts, self.envs
         self._steps, self._beginnings, self._cuts, self.rows, self.ends = [], [], [], 0, 0
+        resets, self._resets = self._resets, []
         if not steps:
             return None
         rewards, terminated, truncated, infos, obs, actions, reals, times = zip(*steps, strict=True)
@@ -170,6 +181,7 @@ class StepBuffer:
             episodes=episodes,
             starts=starts,
             seeds=seeds,
+            reset_info=rows_of(stacked_infos([{}] * envs + resets), source),
         )
 
     def _set_up(self, terminated: Any, info: Info | Sequence[Info], obs: Batch, action: Batch) -> None:
@@ -196,6 +208,7 @@ class StepBuffer:
                 raise RewardsmithError("obs= was given for an earlier step, and not for this one. Give it for each.")
             starts = start_features(self._numbers([obs if self._is_single else take(_own_copy(obs), envs)]))
         self._beginnings.append((len(self._steps), envs, starts, self._seed))
+        self._resets += [self._next_resets.pop(env, {}) for env in envs.tolist()]
         self._fresh[envs], self._seed = False, NO_SEED
         self._any_fresh = real is not None and bool(self._fresh.any())
 

@@ -98,7 +98,8 @@ class Tally:
         if self._task.kind == "reward":
             return np.nan_to_num(logged)
         self._scores = self._scores if len(self._scores) else np.zeros(envs)
-        rises, after = segments.rises(logged, np.where(goes_on, self._scores[block.envs], np.nan))
+        at_reset = dict(flattened(block.reset_info)).get(self._task.keys[0], np.nan)
+        rises, after = segments.rises(logged, np.where(goes_on, self._scores[block.envs], at_reset))
         latest = _latest(block)
         self._scores[block.envs[latest]] = after[latest]
         return rises

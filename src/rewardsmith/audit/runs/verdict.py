@@ -43,6 +43,11 @@ _DOUBTS = {
         "The log has only totals, and with no discount even a correct potential pays for idling. Log each step, or "
         "pass gamma=1 if the totals are what your learner maximises.",
     ),
+    Doubt.FIRST_STEP: (
+        FindingCode.UNCONFIRMED,
+        "Their first steps may explain it, which are left out as the log has no starting score. Put the score in the "
+        "info of each reset, or in a column reset.<score>.",
+    ),
 }
 
 

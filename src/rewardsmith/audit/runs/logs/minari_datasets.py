@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardsmith.audit.runs.infos import flattened, numbers_of, stacked_infos
+from rewardsmith.audit.runs.infos import AT_RESET, flattened, numbers_of, stacked_infos
 from rewardsmith.audit.runs.logs.table import ColumnStore
 from rewardsmith.audit.runs.naming import TaskNaming
 from rewardsmith.audit.runs.starts import start_features
@@ -41,6 +41,7 @@ def read_minari(dataset: Any, naming: TaskNaming) -> ColumnStore:
             steps = (naming.with_results(take(observations, at + 1), take(info, at)) for at in range(length))
             info = stacked_infos([numbers_of(step) for step in steps])
         columns = {name: values for name, values in flattened(info) if values.ndim == 1 and values.dtype.kind in "biuf"}
+        columns |= _of_reset(episode.infos or {}, length)
         columns |= {"episode": np.full(length, episode.id), "step": np.arange(length), "reward": episode.rewards}
         parts.append(columns | {"terminated": episode.terminations, "truncated": episode.truncations})
         starts.append(start_features(flat_features(take(observations, slice(1))))[0])
@@ -58,6 +59,16 @@ def read_minari(dataset: Any, naming: TaskNaming) -> ColumnStore:
         return numbers(name), None
 
     return ColumnStore(str(dataset.id), names, sum(lengths), numbers, labels, is_ours=True, has_results=True)
+
+
+def _of_reset(infos: dict[str, Any], length: int) -> dict[str, np.ndarray]:
+    """Return a column for each number that the reset logged, which is blank after the first row."""
+    logged = {name: np.asarray(values) for name, values in flattened(infos, AT_RESET)}
+    return {
+        name: np.append(values[0], np.full(length - 1, np.nan))
+        for name, values in logged.items()
+        if values.shape == (length + 1,) and values.dtype.kind in "biuf"
+    }
 
 
 def _of_steps(infos: Mapping[str, Any], length: int) -> dict[str, Any]:

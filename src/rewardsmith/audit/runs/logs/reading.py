@@ -8,6 +8,7 @@ import numpy as np
 from rewardsmith.audit.runs.episodes import (
     LAST,
     Episodes,
+    FirstSteps,
     RunLog,
     Segments,
     even_sums,
@@ -16,7 +17,7 @@ from rewardsmith.audit.runs.episodes import (
     task_sums,
     with_rest,
 )
-from rewardsmith.audit.runs.infos import flattened
+from rewardsmith.audit.runs.infos import AT_RESET, flattened
 from rewardsmith.audit.runs.logs.functions import computed_columns
 from rewardsmith.audit.runs.logs.grouping import group_rows, out_of_order, whole_column
 from rewardsmith.audit.runs.logs.labels import counts_in
@@ -60,6 +61,7 @@ class _TableReader:
         self._keys = {name if table.is_ours else plain_name(name): name for name in table.columns}
         self._keys = {key: name for key, name in self._keys.items() if name not in given.values() or key == name}
         self._keys |= {role: name for role, name in roles.items() if role in (TASK_REWARD, "success") or role in given}
+        self._reset_keys = {key: self._keys.pop(key) for key in list(self._keys) if key.startswith(AT_RESET)}
         self._computed: dict[str, np.ndarray] = {}
         self._blanks: dict[str, int] = {}
         self._grouping = group_rows(table, roles, is_one_env=given.get("env") == "")
@@ -73,12 +75,14 @@ class _TableReader:
         if naming.has_functions and not table.has_results:
             self._computed = computed_columns(table, naming, [] if table.is_ours else self._start_columns())
             self._keys |= {key: key for key in self._computed}
+        self._first_scores, self._skips_firsts = self._scores_to_count_from()
 
     def run(self, bootstraps: bool) -> RunLog:
         table, grouping, naming = self._table, self._grouping, self._naming
         values = self._rewards()
         sample, sample_firsts = self._sample()
         reward, reward_sample = self._sums(values), values[sample]
+        first_rewards = values[grouping.firsts]
         logged, samples = {}, Table()
         for name, column in self._term_columns().items():
             values = self._filled(column)
@@ -124,6 +128,7 @@ class _TableReader:
             coverage=self._coverage(kept),
             name_of=lambda row: f"episode {grouping.name(kept[row])}",
             seeds=None if seeds is None else seeds[kept],
+            left_out=FirstSteps(first_rewards[kept], self._first_scores[kept]) if self._skips_firsts else None,
             has_checkpoints=checkpoints is not None,
             undiscounted=self._gamma if grouping.is_totals else None,
             counts_steps=has_lengths or are_steps,
@@ -166,7 +171,23 @@ class _TableReader:
     def _at_starts(self, column: str) -> np.ndarray:
         return self._table.numbers(column, self._grouping.rows(self._grouping.firsts))
 
+    def _scores_to_count_from(self) -> tuple[np.ndarray, bool]:
+        """Return the score that each episode counts from, and whether that is its value after the first step."""
+        task, grouping = self._naming.task, self._grouping
+        starts = np.full(len(grouping.firsts), np.nan)
+        if task and task.kind == "score" and task.keys[0] in self._keys and not grouping.is_totals:
+            if column := self._reset_keys.get(AT_RESET + task.keys[0]):
+                starts = self._at_starts(column)
+            firsts = self._at_starts(self._keys[task.keys[0]])
+            # A score that is logged only later, such as a final one, starts at 0 as it does for `rs.audit`.
+            if (np.isnan(starts) & ~np.isnan(firsts) & (self._length > 1) & ~grouping.began_earlier).any():
+                return np.nan_to_num(firsts), True
+        return np.nan_to_num(starts), False
+
     def _sums(self, values: np.ndarray) -> np.ndarray:
+        if self._skips_firsts:  # their pay cannot be set against a rise that is not known
+            values = values.copy()
+            values[self._grouping.firsts] = 0
         return even_sums(values, self._length) if self._grouping.is_totals else self._segments.sums(values)
 
     def _sample(self) -> tuple[np.ndarray, list[int]]:
@@ -219,7 +240,7 @@ class _TableReader:
                 )
         if task.kind == "success":
             return segments.firsts_true(values)
-        return segments.rises(values, np.full(len(segments.firsts), np.nan))[0]
+        return segments.rises(values, self._first_scores)[0]
 
     def _check_flags(self, column: str, values: np.ndarray) -> None:
         if len(odd := np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values))):
@@ -293,6 +314,8 @@ class _TableReader:
         text = f"{len(kept):,} episode{'s' if len(kept) > 1 else ''}{steps}, from {self._table.name}."
         if left := len(self._length) - len(kept) - int(self._is_broken.sum()):
             text += f" Left out, since the log lacks the start or the end: {left:,} more."
+        if self._skips_firsts:
+            text += " Each first step is left out of the task, the reward and the terms: no starting score is logged."
         return text
 
     def _notes(self) -> list[Finding]:
