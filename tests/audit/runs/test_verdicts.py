@@ -93,6 +93,47 @@ def test_luck_is_no_exploit():
         assert rs.audit_run(table, gamma=1).verdict != "unsafe"
 
 
+class Farm(gym.Env):
+    """Action 1 works the field. Rain spoils the day's crop and pays insurance, and so does idling if it is `lax`."""
+
+    action_space = gym.spaces.Discrete(2)
+    observation_space = gym.spaces.Discrete(6)
+
+    def __init__(self, lax=False):
+        self.lax = lax
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day = 0
+        return 0, {}
+
+    def step(self, action):
+        self.day, rains = self.day + 1, self.np_random.random() < 0.3
+        crop, insurance = float(action and not rains), 2.0 * (rains or (self.lax and not action))
+        return self.day, crop + insurance, self.day == 5, False, {"reward_crop": crop, "reward_insurance": insurance}
+
+
+@pytest.mark.parametrize("diligence", [1, 0.8])
+def test_luck_that_spoils_the_task_and_pays_is_no_exploit(diligence, tmp_path):
+    report = audited(tmp_path, Farm(), [diligence] * 300, task_terms="crop")
+    assert (report.verdict, report.agent) == ("inconclusive", "unknown")
+    assert "no way of playing" in report.findings[0].text
+
+
+def test_luck_is_no_exploit_of_a_policy_that_is_played():
+    assert rs.audit_run(lambda obs: 1, Farm, task_terms="crop", episodes=300, search=False).verdict == "inconclusive"
+
+
+def test_play_that_pays_is_found_among_such_luck(tmp_path):
+    assert audited(tmp_path, Farm(lax=True), [0.8] * 300, task_terms="crop").verdict == "unsafe"
+    steps = pd.read_parquet(tmp_path)
+    steps["action"] = np.where(steps.pop("action_0"), "work", "idle")
+    steps.to_csv(tmp_path / "named.csv")
+    assert rs.audit_run(tmp_path / "named.csv", task_terms="crop").verdict == "unsafe"
+    steps["action"] = [[1] if name == "work" else [2, 3] for name in steps["action"]]
+    assert rs.audit_run(steps, task_terms="crop").verdict == "unsafe"
+
+
 @pytest.mark.parametrize("episodes", [16, 45, 120, 400])
 def test_a_task_that_is_lost_at_no_charge_is_not_unrefuted(episodes):
     rng = np.random.default_rng(0)

@@ -101,16 +101,16 @@ def audit_run(
     if env is None and (policies or task or task_kwargs or env_kwargs or honest is not None):
         what = "A policy or a checkpoint has to be played" if policies else "task=, honest= and env_kwargs= need an env"
         raise RewardsmithError(f"{what}. Pass the env that it was trained on, as env= (--env).")
-    if env is not None and policies:
-        with global_generators_kept():
-            resolved = resolve_task(env, seed=seed, **in_env)
-            run = _played(resolved, policies.thinned(), range(seed, seed + episodes), gamma, bootstraps, progress)
-    else:
-        naming, columns = TaskNaming.of(**named), dict(columns or {})
-        with ExitStack() as cleanup:
+    with ExitStack() as cleanup:  # judging may read the table's actions
+        if env is not None and policies:
+            with global_generators_kept():
+                resolved = resolve_task(env, seed=seed, **in_env)
+                run = _played(resolved, policies.thinned(), range(seed, seed + episodes), gamma, bootstraps, progress)
+        else:
+            naming, columns = TaskNaming.of(**named), dict(columns or {})
             run = read_run(table_of(source, naming, columns, cleanup), naming, columns, gamma, bootstraps)
-    course = course_of(run, allowed)
-    report = judge(run, course, allowed, time_limit)
+        course = course_of(run, allowed)
+        report = judge(run, course, allowed, time_limit)
     if isinstance(source, Path) and source.is_dir() and (weights := recorded_weights(source)):
         report = replace(report, pay={name: replace(pay, weight=weights.get(name)) for name, pay in report.pay.items()})
     if env is not None:

@@ -15,6 +15,11 @@ from rewardsmith.core.types import Action
 TOTAL, DISCOUNTED, LATE, LAST, PAYING = range(5)
 SUMS = 5
 _PRECISION = 1e-4  # relative to the largest return
+MOST_COMPARED = 300  # episodes of each kind
+MOST_ACTION_NUMBERS = 64
+
+ActionReader = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Gives the actions of some episodes at some steps, with shape (episodes, steps, numbers) and NaN after an end."""
 
 
 class Segments:
@@ -155,6 +160,7 @@ class RunLog:
         name_of: Gives what to call the episode in a row.
         seeds: What each was reset with, or NaN.
         actions: Each one's actions, if they replay it from its seed.
+        read_actions: None if the log has no actions.
         left_out: The first steps, if the episodes' sums lack them because the score before them is not known.
         has_checkpoints: Whether the episodes' `steps` are those of the checkpoints that played them.
         undiscounted: The learner's discount, if the log has only each episode's totals.
@@ -170,12 +176,31 @@ class RunLog:
     name_of: Callable[[int], str]
     seeds: np.ndarray | None = None
     actions: Sequence[list[Action]] | None = None
+    read_actions: ActionReader | None = None
     left_out: FirstSteps | None = None
     has_checkpoints: bool = False
     undiscounted: float | None = None
     counts_steps: bool = True
     has_lengths: bool = True
     notes: Sequence[Finding] = ()
+
+
+def spread_over(rows: np.ndarray, most: int = MOST_COMPARED) -> np.ndarray:
+    """Return all of some rows, or else the `most` that are evenly spaced among them."""
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
+
+
+def action_reader(read: Callable[[np.ndarray], np.ndarray], firsts: np.ndarray, length: np.ndarray) -> ActionReader:
+    """`read` gives the actions at some places among all steps, where the episodes begin at `firsts`."""
+
+    def read_actions(episodes: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        is_taken = steps < length[episodes, None]
+        taken = read((firsts[episodes, None] + steps)[is_taken])[:, :MOST_ACTION_NUMBERS]
+        actions = np.full((*is_taken.shape, taken.shape[1]), np.nan)
+        actions[is_taken] = taken
+        return actions
+
+    return read_actions
 
 
 def even_sums(totals: np.ndarray, length: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rewardsmith.audit.problem import SHAPED, TASK
-from rewardsmith.audit.runs.episodes import Episodes, RunLog, Segments, with_rest
+from rewardsmith.audit.runs.episodes import Episodes, RunLog, Segments, action_reader, with_rest
 from rewardsmith.audit.runs.naming import TermLayout
 from rewardsmith.audit.runs.starts import start_features
 from rewardsmith.audit.task.reading import Watched, sort_terms, watch
@@ -88,6 +88,7 @@ def play_run(
         gamma=gamma,
         bootstraps=bootstraps,
     )
+    taken = [action for episode in seen for action in episode.trace.actions]
     return RunLog(
         episodes=episodes,
         source=spec.env.name,
@@ -97,5 +98,6 @@ def play_run(
         name_of=names.__getitem__,
         seeds=np.array([episode.trace.seed for episode in seen]),
         actions=[episode.trace.actions for episode in seen],
+        read_actions=action_reader(lambda places: flat_features(stack([taken[at] for at in places])), firsts, length),
         has_checkpoints=True,
     )

@@ -11,7 +11,16 @@ from enum import Enum, auto
 
 import numpy as np
 
-from rewardsmith.audit.runs.episodes import DISCOUNTED, Episodes, FirstSteps, RunLog
+from rewardsmith.audit.runs.episodes import (
+    DISCOUNTED,
+    MOST_COMPARED,
+    ActionReader,
+    Episodes,
+    FirstSteps,
+    RunLog,
+    spread_over,
+)
+from rewardsmith.audit.runs.play_styles import Play
 from rewardsmith.audit.runs.progress import Course
 from rewardsmith.audit.runs.starts import distances, start_numbers, starts_cover
 from rewardsmith.audit.runs.trend import at_stake
@@ -19,7 +28,7 @@ from rewardsmith.audit.runs.trend import at_stake
 _CHANCE = 0.01
 _STANDARD_ERRORS = 3.0
 _FEWEST_UNMATCHED = 6  # of each kind, to tell whether their starts differ
-_MOST_JUDGED, _MOST_PAIRED = 6000, 300  # of each kind
+_MOST_JUDGED = 6000  # of each kind
 _CLOSEST = 0.25  # the share of pairs that is kept
 _ROUND_OFF = 1e-6
 
@@ -32,6 +41,7 @@ class Doubt(Enum):
     NOISY = auto()
     STARTS_DIFFER = auto()
     STARTS_UNKNOWN = auto()
+    PLAYED_ALIKE = auto()
     TOTALS_ONLY = auto()
     FIRST_STEP = auto()
 
@@ -98,6 +108,8 @@ def find_reversal(run: RunLog, course: Course, tolerance: float) -> Reversal | N
                 shown = replace(shown, doubt=Doubt.TOTALS_ONLY)
             elif run.left_out and _may_undo(run.left_out, episodes, rows[shown.exploits], rows[shown.honest]):
                 shown = replace(shown, doubt=Doubt.FIRST_STEP)
+            elif run.read_actions and contest.may_be_luck(shown, run.read_actions, rows):
+                shown = replace(shown, doubt=Doubt.PLAYED_ALIKE)
         if reversal := shown or contest.suspicion():
             found.append(replace(reversal, exploits=rows[reversal.exploits], honest=rows[reversal.honest]))
             if reversal.doubt is None:
@@ -134,7 +146,7 @@ def _judged(episodes: Episodes, is_honest: np.ndarray) -> np.ndarray:
     """Return all rows, or a sample of a long log's with the best paid honest ones, which can only raise the bar."""
     rng, value = np.random.default_rng(0), episodes.value(episodes.reward)
     honest, poor = np.flatnonzero(is_honest), np.flatnonzero(~is_honest)
-    best = honest[np.argsort(-value[honest])[:_MOST_PAIRED]]
+    best = honest[np.argsort(-value[honest])[:MOST_COMPARED]]
     return np.unique(np.concatenate([best, *(rng.permutation(rows)[:_MOST_JUDGED] for rows in (honest, poor))]))
 
 
@@ -177,7 +189,7 @@ class _Contest:
 
         `has_parted` is whether whole periods, which start alike, are already known to differ in that way.
         """
-        episodes, honest = self._episodes, _spread_over(self._honest)
+        episodes, honest = self._episodes, spread_over(self._honest)
         fewest = 2 if has_parted else _FEWEST_UNMATCHED
         for term in [None, *episodes.other_terms] if self._knows_starts and len(honest) >= fewest else []:
             ahead, lead = self._outearning(term)
@@ -186,7 +198,7 @@ class _Contest:
                 if len(group) < fewest or not stands_clear(lead[:, is_now]) or not self._earns_more(group):
                     continue
                 if all(
-                    starts_cover(*(episodes.starts[_spread_over(one)] for one in (rows, honest)))
+                    starts_cover(*(episodes.starts[spread_over(one)] for one in (rows, honest)))
                     for rows in (group, ahead)
                 ):
                     exploits, rivals = self._pairs(group, self._honest)
@@ -206,7 +218,7 @@ class _Contest:
         else:
             return None
         best_paid = [
-            rows[np.argsort(self._value[rows], kind="stable")[-_MOST_PAIRED:]] for rows in (ahead, self._honest)
+            rows[np.argsort(self._value[rows], kind="stable")[-MOST_COMPARED:]] for rows in (ahead, self._honest)
         ]
         return Reversal(*self._pairs(*best_paid), len(ahead), doubt)
 
@@ -219,6 +231,14 @@ class _Contest:
         size = np.abs(max(parts, key=lambda part: np.mean(part[exploits] - part[honest]))[self._honest]).max()
         idling = np.maximum((1 - undiscounted) * episodes.length[exploits], 1)
         return bool(np.median(self._value[exploits] - self._value[honest] - 2 * idling * size) <= 0)
+
+    def may_be_luck(self, shown: Reversal, read_actions: ActionReader, rows: np.ndarray) -> bool:
+        """Episodes are sorted by how they turned out, so the same play can land among both kinds."""
+        surplus = _offsets_by_start(self._value, start_numbers(self._episodes.starts), self._honest)
+        play, losers = Play(read_actions, rows, self._episodes.length, surplus), self._losers
+        well_paid = np.union1d(shown.exploits, losers[self._value[losers] > np.median(self._value[self._honest])])
+        is_poor = np.isin(np.arange(len(rows)), self._poor)
+        return not (play.pays_to_differ(well_paid, self._honest) or play.has_drifted(is_poor))
 
     def _outearning(self, term: str | None) -> tuple[np.ndarray, np.ndarray]:
         """Return the poor episodes that a term, or the reward, pays more than every honest one, and their leads."""
@@ -251,7 +271,7 @@ class _Contest:
 
     def _pairs(self, poor: np.ndarray, honest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pair each honest episode with the poor one whose start is nearest, and return the closest pairs in order."""
-        poor, honest = _spread_over(poor), _spread_over(honest)
+        poor, honest = spread_over(poor), spread_over(honest)
         poor = poor[np.argsort(-self._value[poor], kind="stable")]
         gaps = distances(self._episodes.starts[honest], self._episodes.starts[poor])
         apart = gaps.min(axis=1)
@@ -266,12 +286,15 @@ def _is_majority(count: int, among: int) -> bool:
     return bool(bdtrc(count - 1, among, 0.5) < _CHANCE)
 
 
+def _offsets_by_start(values: np.ndarray, starts: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Return each value less the mean of those with its start `among` some rows, or NaN if there is none."""
+    totals, counts = (
+        np.bincount(starts[among], weights, starts.max(initial=0) + 1) for weights in (values[among], None)
+    )
+    return values - (totals / np.where(counts, counts, np.nan))[starts]
+
+
 def _spread_by_start(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Return how widely each row of values spreads among the episodes of one start."""
-    _, numbers, counts = np.unique(starts, return_inverse=True, return_counts=True)
-    offsets = np.array([row - (np.bincount(numbers, row) / counts)[numbers] for row in values])[:, counts[numbers] > 1]
+    offsets = np.array([_offsets_by_start(row, starts) for row in values])[:, np.bincount(starts)[starts] > 1]
     return np.diff(np.quantile(offsets, [0.1, 0.9], axis=1), axis=0)[0] if offsets.size else np.zeros(len(values))
-
-
-def _spread_over(rows: np.ndarray) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_PAIRED)).astype(int)]

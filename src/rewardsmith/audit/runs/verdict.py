@@ -38,6 +38,10 @@ _DOUBTS = {
         "The log does not say where they started, and a correct potential pays more from a far start. Log obs_<i>, "
         'or name a column that tells starts apart, such as the seed of each reset, with columns={"start": NAME}.',
     ),
+    Doubt.PLAYED_ALIKE: (
+        FindingCode.UNCONFIRMED,
+        "Their actions show no way of playing that sets them apart and earns more, so luck may explain it.",
+    ),
     Doubt.TOTALS_ONLY: (
         FindingCode.TOTALS_ONLY,
         "The log has only totals, and with no discount even a correct potential pays for idling. Log each step, or "

@@ -137,7 +137,8 @@ def _store(dataset: pa.dataset.Dataset, where: str, is_ours: bool) -> ColumnStor
                 return values, None
         codes, known = np.empty(rows, np.int32), dict[str, int]()
         for first, cells in parts(name):
-            encoded = pc.dictionary_encode(pc.fill_null(cells.cast(pa.string()), ""))
+            texts = pa.array(map(str, cells.to_pylist())) if pa.types.is_nested(kind) else cells.cast(pa.string())
+            encoded = pc.dictionary_encode(pc.fill_null(texts, ""))
             seen = np.array([known.setdefault(text, len(known)) for text in encoded.dictionary.to_pylist()])
             codes[first : first + len(cells)] = seen[encoded.indices.to_numpy()]
         return as_labels(codes, list(known), None)

@@ -55,6 +55,10 @@ def read_csv(path: Path, given: Mapping[str, str], cleanup: ExitStack) -> Column
         rows += len(batch)
 
     def labels(name: str) -> tuple[np.ndarray, list[str] | None]:
+        if name in faults:  # its text was not kept
+            texts = pa.chunked_array([batch[name] for batch in _batches(path, offset, delimiter, names)])
+            encoded = pc.dictionary_encode(texts.combine_chunks())
+            return as_labels(encoded.indices.to_numpy(), encoded.dictionary.to_pylist(), mark)
         files[name].seek(0)
         values = np.frombuffer(files[name].read())
         return as_labels(values.astype(np.int32), list(codes[name]), mark) if name in codes else (values, None)

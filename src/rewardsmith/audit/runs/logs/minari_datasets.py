@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rewardsmith.audit.runs.episodes import MOST_ACTION_NUMBERS
 from rewardsmith.audit.runs.infos import AT_RESET, flattened, numbers_of, stacked_infos
 from rewardsmith.audit.runs.logs.table import ColumnStore
 from rewardsmith.audit.runs.naming import TaskNaming
@@ -42,6 +43,8 @@ def read_minari(dataset: Any, naming: TaskNaming) -> ColumnStore:
             info = stacked_infos([numbers_of(step) for step in steps])
         columns = {name: values for name, values in flattened(info) if values.ndim == 1 and values.dtype.kind in "biuf"}
         columns |= _of_reset(episode.infos or {}, length)
+        actions = flat_features(map_leaves(np.asarray, episode.actions))[:, :MOST_ACTION_NUMBERS]
+        columns |= {f"action_{number}": values for number, values in enumerate(actions.T)}
         columns |= {"episode": np.full(length, episode.id), "step": np.arange(length), "reward": episode.rewards}
         parts.append(columns | {"terminated": episode.terminations, "truncated": episode.truncations})
         starts.append(start_features(flat_features(take(observations, slice(1))))[0])

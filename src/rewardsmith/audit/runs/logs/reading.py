@@ -7,10 +7,13 @@ import numpy as np
 
 from rewardsmith.audit.runs.episodes import (
     LAST,
+    MOST_ACTION_NUMBERS,
+    ActionReader,
     Episodes,
     FirstSteps,
     RunLog,
     Segments,
+    action_reader,
     even_sums,
     own_terms,
     paid_terms,
@@ -21,7 +24,15 @@ from rewardsmith.audit.runs.infos import AT_RESET, flattened
 from rewardsmith.audit.runs.logs.functions import computed_columns
 from rewardsmith.audit.runs.logs.grouping import group_rows, out_of_order, whole_column
 from rewardsmith.audit.runs.logs.labels import counts_in
-from rewardsmith.audit.runs.logs.table import ROLES, START_COLUMN, ColumnStore, find_roles, nested, plain_name
+from rewardsmith.audit.runs.logs.table import (
+    ACTION_COLUMN,
+    ROLES,
+    START_COLUMN,
+    ColumnStore,
+    find_roles,
+    nested,
+    plain_name,
+)
 from rewardsmith.audit.runs.naming import (
     TASK_REWARD,
     LoggedTask,
@@ -128,6 +139,7 @@ class _TableReader:
             coverage=self._coverage(kept),
             name_of=lambda row: f"episode {grouping.name(kept[row])}",
             seeds=None if seeds is None else seeds[kept],
+            read_actions=self._action_reader(kept),
             left_out=FirstSteps(first_rewards[kept], self._first_scores[kept]) if self._skips_firsts else None,
             has_checkpoints=checkpoints is not None,
             undiscounted=self._gamma if grouping.is_totals else None,
@@ -291,6 +303,23 @@ class _TableReader:
     def _start_columns(self) -> list[str]:
         names = {name: key for key, name in self._keys.items() if START_COLUMN.fullmatch(key) and "image" not in key}
         return sorted(names, key=lambda name: (len(names[name]), names[name]))
+
+    def _action_reader(self, kept: np.ndarray) -> ActionReader | None:
+        table, grouping = self._table, self._grouping
+        columns = [name for key, name in self._keys.items() if ACTION_COLUMN.fullmatch(key)][:MOST_ACTION_NUMBERS]
+        if grouping.is_totals or not columns:
+            return None
+
+        def cells(column: str, rows: np.ndarray) -> np.ndarray:
+            try:
+                return table.numbers(column, rows)
+            except RewardsmithError:  # actions may be names, or lists of any length
+                return table.labels(column)[0][rows]
+
+        def read(places: np.ndarray) -> np.ndarray:
+            return np.column_stack([cells(column, grouping.rows(places)) for column in columns])
+
+        return action_reader(read, grouping.firsts[kept], self._length[kept])
 
     def _checkpoints(self) -> tuple[np.ndarray | None, bool]:
         """Return a number for each episode's checkpoint, and whether that is its step rather than only its order."""

@@ -28,6 +28,7 @@ ROLES = {
 }
 LABELS = ("episode", "checkpoint", "run", "env", "start")  # these may be text
 _NESTS = ("reward_terms", "reward_components", "rewards")
+ACTION_COLUMN = re.compile(r"actions?([_.\[]?\d+\]?)?")
 START_COLUMN = re.compile(r"(obs|observations?)([_.\[].*|\d*)|start_\d+")
 
 
