@@ -149,14 +149,27 @@ def test_terms_are_read_from_reward_functions_before_the_reset():
         torch.testing.assert_close((paid["place"] + paid["effort"]).clip(min=0) + paid["termination"], reward)
 
 
-def test_a_fix_edits_a_term_inside_the_envs_clip_and_forgets_at_each_reset():
+def edited_legged_rewards(*edits):
     signals = {name: StepSignal("info", (f"reward/{name}",), 0.02, required=True) for name in ("place", "effort")}
-    edits = TermEdit("effort", EditKind.WEIGHT, 0.5), TermEdit("place", EditKind.ONCE, 1.0)
-    env = with_edits(LeggedRewards(), EditedReward(edits, signals, clipped=("place", "effort")), UserCode())
+    return with_edits(LeggedRewards(), EditedReward(edits, signals, clipped=("place", "effort")), UserCode())
+
+
+def test_a_fixs_new_weight_stays_inside_the_envs_clip():
+    env = edited_legged_rewards(TermEdit("effort", EditKind.WEIGHT, 2.0))
+    sums = []
+    for _ in range(12):
+        _, _, reward, _, extras = env.step(RIGHT)
+        sums.append(0.02 * (extras["position"] - 6.0).double())
+        torch.testing.assert_close(reward, sums[-1].clip(min=0))
+    assert (torch.stack(sums) < 0).any()
+
+
+def test_a_fix_that_takes_a_stream_out_lifts_the_envs_clip_and_forgets_at_each_reset():
+    env = edited_legged_rewards(TermEdit("effort", EditKind.WEIGHT, 0.5), TermEdit("place", EditKind.ONCE, 1.0))
     is_first = torch.ones(3, dtype=torch.bool)
     for _ in range(12):
         _, _, reward, done, extras = env.step(RIGHT)
-        torch.testing.assert_close(reward, 0.02 * extras["position"] * is_first)
+        torch.testing.assert_close(reward, 0.02 * (extras["position"] * is_first - 1.5))
         is_first = done
 
 
