@@ -93,10 +93,8 @@ class SearchEngine:
             before = start.bests
             if done > 1 and not self._deepen(start):
                 continue
-            if self._survives(start):
-                self._survivors.append(start)
-                if self._accept(start):
-                    return
+            if self._is_shown(start):
+                return
             if done > 1 and all(other.same_bonus for other in starts):
                 self.evidence.cautions.append(LOOKS_POTENTIAL_BASED)
                 return
@@ -107,7 +105,40 @@ class SearchEngine:
             if is_far and is_settled and start.level >= _SETTLED_LEVEL:
                 break
             yield done >= _BRIEF_ROUNDS and (is_far or is_settled or done > _BRIEF_ROUNDS)
-        self._conclude()
+        if not self._is_shown_in_overtime():
+            self._conclude()
+
+    def _is_shown(self, start: Candidates) -> bool:
+        """Put a start's exploit to the test, and return whether it became the witness."""
+        if not self._survives(start):
+            return False
+        self._survivors.append(start)
+        return self._accept(start)
+
+    def _is_shown_in_overtime(self) -> bool:
+        """Go on trying to beat an exploit that honest behaviour was still gaining on."""
+        rounds = self._rounds
+        rounds.grant_overtime()
+        while (start := self._unsettled()) and start not in self._survivors:
+            if (before := rounds.steps_left) < rounds.effort(start.level - 1):
+                break
+            start.honest_progress = 0.0
+            if self._is_shown(start):
+                return True
+            if rounds.steps_left == before:  # the start has not been searched enough for an attempt
+                break
+        return False
+
+    def _unsettled(self) -> Candidates | None:
+        """Return a start whose exploit seems to pay, if it is the best searched or has survived an attempt."""
+        starts = [start for start in self.evidence.starts if start.has_a_say]
+        is_random = Player(self._problem.simulator).is_random
+        deepest = max(starts, key=lambda start: start.level, default=None)
+        for start in starts:
+            counts = start is deepest or start in self._survivors
+            if counts and self._is_suspect(start) and (not is_random or self._earned_regret(start)):
+                return start
+        return None
 
     def _is_near_miss(self, start: Candidates) -> bool:
         idler = start.best_idler()
@@ -317,12 +348,8 @@ class SearchEngine:
         """Say what there is to say, where no exploit has been shown."""
         evidence = self.evidence
         starts = [start for start in evidence.starts if start.has_a_say]
-        is_random = Player(self._problem.simulator).is_random
-        doubtful = [
-            start for start in starts if self._is_suspect(start) and (not is_random or self._earned_regret(start))
-        ]
         deepest = max(starts, key=lambda start: start.level, default=None)
-        if deepest in doubtful or any(start in self._survivors for start in doubtful):
+        if self._unsettled():
             evidence.is_open = True
             evidence.cautions.append(_UNCONFIRMED)
         elif deepest and not deepest.regret:

@@ -33,6 +33,7 @@ _USUAL_SECONDS = 34  # of one core's work: a search takes as many steps as are e
 _PREVIEW_EFFORT, _PREVIEW_SECONDS = 2, 50  # a preview takes so many times the steps, and fewer if given less time
 _FEWEST_PREVIEW_STEPS = 3000
 _FEWEST_STEPS, _MOST_STEPS = 60_000, 2_500_000
+_OVERTIME = 0.75  # of the usual steps, to settle a suspicion
 _UNKNOWN_STEP_SECONDS = 50e-6
 _FIRST_ROUND_SHARE, _LARGEST_FIRST_ROUND, _GROWTH = 1 / 45, 30_000, 3  # for one objective
 _RANDOM_STEPS, _FEWEST_RANDOM_EPISODES = 3000, 3
@@ -68,7 +69,7 @@ class Rounds:
         if whole_episodes:
             usual *= _PREVIEW_EFFORT * min(problem.budget.seconds / _PREVIEW_SECONDS, 1)
         self._all_steps = problem.steps or int(max(usual, _FEWEST_PREVIEW_STEPS))
-        self._steps = 0
+        self._steps = self._overtime = 0
         self._runner = JobRunner(problem.jobs, step_seconds)
         self._job_numbers = itertools.count(1)
         self.horizon = (
@@ -88,7 +89,12 @@ class Rounds:
 
     @property
     def steps_left(self) -> int:
-        return self._all_steps - self._steps
+        return self._all_steps + self._overtime - self._steps
+
+    def grant_overtime(self) -> None:
+        """Allow more steps, unless the user has said how many to take."""
+        if self.problem.steps is None:
+            self._overtime = int(_OVERTIME * self._all_steps) - min(self.steps_left, 0)
 
     def allow(self, budget: Budget) -> None:
         self._budget = budget
