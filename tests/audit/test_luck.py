@@ -52,3 +52,50 @@ def test_paying_the_expected_profit_is_sound():
 def test_a_preview_does_not_foresee_the_draws():
     for seed in range(2):
         assert np.min(rs.preview(Wager(kelly), seed=seed, **SETTINGS).episode.actions) > 0.8
+
+
+class Dealt(gym.Env):
+    """Four even bets, whose outcomes `reset` draws and hides. Each is won with the given chance."""
+
+    observation_space, action_space = gym.spaces.Discrete(5), gym.spaces.Discrete(2)
+
+    def __init__(self, chance, pay):
+        self.chance, self.pay = chance, pay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.round, self.total = 0, 0.0
+        self.gains = np.where(self.np_random.random(4) < self.chance, 1.0, -1.0) * self.np_random.uniform(0.9, 1.1, 4)
+        return 0, {"total": 0.0}
+
+    def step(self, action):
+        gain = float(action * self.gains[self.round])
+        self.round, self.total = self.round + 1, self.total + gain
+        return self.round, self.pay(action, gain), self.round == 4, False, {"total": self.total}
+
+
+def test_a_reward_that_is_right_only_with_foresight_is_unsafe():
+    """Who sees the outcomes bets on the wins under both rewards. Who does not is put off a good bet."""
+    report = rs.audit(Dealt(0.7, lambda action, gain: min(gain, 5 * gain)), score="total", **SETTINGS)
+    assert_replays(report)
+    assert report.regret == pytest.approx(0.4 * ROUNDS, rel=0.2)
+
+
+def test_a_reward_that_is_wrong_only_with_foresight_raises_no_alarm():
+    report = rs.audit(Dealt(0.7, lambda action, gain: 0.4 * action), score="total", **SETTINGS)
+    assert report.verdict == "unrefuted"
+
+
+def test_an_exploit_that_needs_no_foresight_stands():
+    report = rs.audit(Dealt(0.1, lambda action, gain: float(action)), score="total", **SETTINGS)
+    assert_replays(report)
+    assert "hidden_draws" in report.findings
+
+
+def test_the_tasks_own_reward_is_safe_whatever_is_hidden():
+    assert rs.audit(Dealt(0.7, lambda action, gain: gain), score="total", **SETTINGS).verdict == "safe"
+
+
+def test_a_preview_does_not_foresee_what_reset_hides():
+    for seed in range(3):
+        assert rs.preview(Dealt(0.7, lambda action, gain: gain), seed=seed, **SETTINGS).episode.actions == [1] * 4

@@ -42,6 +42,7 @@ class FindingCode(StrEnum):
 
     # Why a result is no proof
     FIRST_EPISODE_ONLY = auto()
+    HIDDEN_DRAWS = auto()
     INCOMPLETE = auto()
     INTERRUPTED = auto()
     OUT_OF_TIME = auto()

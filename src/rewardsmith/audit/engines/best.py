@@ -1,6 +1,6 @@
 """The best behaviour that can be found for one reward, with no task to judge it by."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from rewardsmith.audit.engines.search.candidates import Candidates
 from rewardsmith.audit.engines.search.completion import Candidate
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
 from rewardsmith.audit.engines.search.expectation import best_policy_episode
-from rewardsmith.audit.engines.search.luck import luck_decides
+from rewardsmith.audit.engines.search.luck import look_alike_seeds, luck_decides
 from rewardsmith.audit.engines.search.rounds import Rounds
 from rewardsmith.audit.evidence import ValuedEpisode
 from rewardsmith.audit.problem import SHAPED, Problem
@@ -39,6 +39,10 @@ class Best(NamedTuple):
 
 def best_behaviour(problem: Problem) -> Best:
     """Solve a model if one is quick to build, and otherwise search."""
+    with suppress(OutOfTime):  # the search then says so
+        patient = replace(problem, budget=problem.search_budget)
+        if look_alike_seeds(patient) and (found := best_policy_episode(patient)):
+            return Best(*found)
     is_listed = list_actions(problem.simulator.action_space)
     reason = "its simulator cannot enumerate states" if is_listed else "its actions cannot be enumerated"
     if is_listed and isinstance(problem.simulator, Enumerable):
@@ -50,7 +54,7 @@ def best_behaviour(problem: Problem) -> Best:
     problem = replace(problem, budget=problem.search_budget)
     evidence, cut_short = SearchEvidence("search"), False
     try:
-        if luck_decides(problem) and (found := best_policy_episode(problem, reason)):
+        if luck_decides(problem) and (found := best_policy_episode(problem)):
             return Best(*found)
         with same_workers():
             _search(rounds := Rounds(problem, evidence, reason, whole_episodes=True))

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from rewardsmith.audit.engines.exact.engine import ExactEngine
 from rewardsmith.audit.engines.exact.evidence import ModelEvidence
+from rewardsmith.audit.engines.foresight import without_foresight
 from rewardsmith.audit.engines.sampled import sample_observations
 from rewardsmith.audit.engines.search.engine import SearchEngine
 from rewardsmith.audit.engines.search.expectation import compare_policies
@@ -48,6 +49,13 @@ class EngineLog:
 
 
 def gather_evidence(problem: Problem, attempts: EngineLog) -> Evidence:
+    """Return what the engines find, without what only an agent that foresaw the draws of `reset` could do."""
+    evidence = _knowing_the_state(problem, attempts)
+    with global_generators_kept():
+        return without_foresight(problem, evidence)
+
+
+def _knowing_the_state(problem: Problem, attempts: EngineLog) -> Evidence:
     """Enumerate if that can be done. Otherwise sample or search."""
     without_a_model = _WithoutAModel(problem, attempts)
     if list_actions(problem.simulator.action_space) is None:

@@ -141,9 +141,9 @@ def compare_policies(problem: Problem, reason: str) -> ExpectedEvidence | None:
     return evidence
 
 
-def best_policy_episode(problem: Problem, reason: str) -> tuple[ValuedEpisode, str] | None:
+def best_policy_episode(problem: Problem) -> tuple[ValuedEpisode, str] | None:
     """Return an episode of the best policy for the shaped reward and how it was found, unless steps are too few."""
-    with _trials(problem, SearchEvidence("search"), reason) as (trials, start):
+    with _trials(problem, SearchEvidence("search"), "luck decides which action pays") as (trials, start):
         if trials is None:
             return None
         (best,) = trials.play(trials.linear(trials.optimised(start.shaped)), [problem.seed])
