@@ -1,6 +1,7 @@
 import gzip
 from pathlib import Path
 
+import gymnasium as gym
 import minari
 import numpy as np
 import pandas as pd
@@ -339,3 +340,41 @@ def test_a_folder_of_monitor_files_is_merged_by_time(steps, tmp_path):
         header = f'#{{"t_start": {started}, "env_id": "Fly"}}\n'
         (tmp_path / f"{env}.monitor.csv").write_text(header + csv(own.assign(t=own.index + 100 - started)))
     assert answer(tmp_path) == answer(totals)
+
+
+def vector_log(episodes, **world):
+    """Log every row of a vector env, as a training loop does. The last column marks those that only reset."""
+    envs = gym.vector.SyncVectorEnv([lambda: Walk(**world)] * 2)
+    rng, (obs, _), rows = np.random.default_rng(0), envs.reset(seed=0), []
+    number, was_over = np.zeros(2, int), np.zeros(2, bool)
+    while number.min() < episodes:
+        after, reward, terminated, truncated, _ = envs.step((rng.random(2) < number % 2).astype(int))
+        columns = {"env": [0, 1], "episode": number.copy(), "obs_0": obs[:, 0], "reward": reward}
+        columns |= {"success": terminated, "terminated": terminated, "truncated": truncated, "resets": was_over}
+        rows.append(pd.DataFrame(columns))
+        obs, was_over = after, terminated | truncated
+        number += was_over
+    return pd.concat(rows, ignore_index=True).query("episode < @episodes")
+
+
+@pytest.mark.parametrize("world", [{"calm": 0.3, "cost": 0.05}, {"calm": 0.5, "limit": 12}])
+def test_the_rows_in_which_a_vector_env_resets_are_not_steps(world):
+    log = vector_log(20, **world)
+    whole, skipped = log.drop(columns="resets"), log[~log.resets].drop(columns="resets")
+    assert answer(whole) == answer(skipped)
+    assert f"only reset there: {log.resets.sum()} rows" in " ".join(str(rs.audit_run(whole)).split())
+    assert "only reset" not in str(rs.audit_run(skipped))
+
+
+def test_the_last_step_of_each_episode_is_not_taken_for_a_clock(steps):
+    totals = steps.groupby("episode").agg({"reward": "sum", "success": "max", "step": "max"}).reset_index()
+    periods = [rs.audit_run(table).periods for table in (totals, totals.drop(columns="step"))]
+    assert [period.task_return for period in periods[0]] == [period.task_return for period in periods[1]]
+
+
+@pytest.mark.parametrize("names", [["0.5M", "1.25M", "1.5M", "2.0M"], ["v1.2", "v1.9", "v1.10", "v1.11"]])
+def test_checkpoints_with_a_decimal_point_keep_the_tables_order(names, steps):
+    numbered = steps.assign(checkpoint=steps.episode // 10)
+    named = numbered.assign(checkpoint=np.array(names)[numbered.checkpoint])
+    periods = [rs.audit_run(table).periods for table in (numbered, named)]
+    assert [period.task_return for period in periods[0]] == [period.task_return for period in periods[1]]

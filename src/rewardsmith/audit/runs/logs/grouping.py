@@ -1,7 +1,7 @@
 """Sorts a table's rows into episodes, and refuses a table in which that cannot be told."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rewardsmith.audit.runs.logs.table import ColumnStore
 from rewardsmith.core.errors import RewardsmithError
 
 _GROUPS = ("checkpoint", "run", "env")  # within each of which episodes may be numbered afresh
+_RISING = 0.8  # of the episodes, since each env or run begins its count again
 _IF_SEVERAL_ENVS = (
     'If the rows of several envs take turns, name the column that tells them apart: columns={"env": NAME}.'
 )
@@ -27,6 +28,7 @@ class Grouping:
         clock: When each was played, by any measure.
         began_earlier: Which episodes lack their first steps.
         is_totals: Whether each row is a whole episode.
+        size: How many rows the episodes have.
     """
 
     order: np.ndarray | None
@@ -36,6 +38,14 @@ class Grouping:
     clock: np.ndarray
     began_earlier: np.ndarray
     is_totals: bool
+    size: int
+
+    def without_firsts(self, episodes: np.ndarray) -> "Grouping":
+        """Leave out the first row of each episode in a mask."""
+        if not episodes.any():
+            return self
+        order = np.delete(self.rows(np.arange(self.size)), self.firsts[episodes])
+        return replace(self, order=order, firsts=self.firsts - np.cumsum(episodes) + episodes, size=len(order))
 
     def sorted(self, values: np.ndarray) -> np.ndarray:
         return values if self.order is None else values[self.order]
@@ -66,9 +76,7 @@ def group_rows(table: ColumnStore, roles: Mapping[str, str], is_one_env: bool) -
     """`is_one_env` is the user's word that the rows of several envs do not take turns."""
     if not table.is_ours:
         refuse_summed_row(table, roles)
-    key = None
-    for role in (role for role in _GROUPS if role in roles):
-        key = _combined(key, whole_column(table, roles[role], table.labels(roles[role])[0]))
+    key = group_key(table, roles)
     step = whole_column(table, roles["step"]) if "step" in roles else None
     if "episode" in roles:
         names, texts = table.labels(roles["episode"])
@@ -83,16 +91,31 @@ def group_rows(table: ColumnStore, roles: Mapping[str, str], is_one_env: bool) -
     firsts = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
     names = names[firsts if order is None else order[firsts]]
     is_totals = len(firsts) == table.rows and not table.is_ours
-    grouping = Grouping(order, firsts, names, texts, names, np.zeros(len(firsts), bool), is_totals)
+    grouping = Grouping(order, firsts, names, texts, names, np.zeros(len(firsts), bool), is_totals, table.rows)
     if step is None:
         if order is not None and not is_totals and not roles.keys() & {"terminated", "truncated", "done", "env"}:
             _refuse_if_mixed(table, grouping)
+        return grouping
+    if is_totals and "episode" in roles and not _counts_through_the_run(step, grouping):
         return grouping
     begins = (step := grouping.sorted(step))[firsts]
     restarts = not is_totals and (table.is_ours or np.mean(begins == begins.min()) > 0.5)
     _check_steps(table, grouping, step, restarts)
     earlier = begins > (0 if table.is_ours else begins.min()) if restarts else grouping.began_earlier
-    return Grouping(order, firsts, names, texts, names if restarts else begins, earlier, is_totals)
+    return replace(grouping, clock=names if restarts else begins, began_earlier=earlier)
+
+
+def group_key(table: ColumnStore, roles: Mapping[str, str]) -> np.ndarray | None:
+    """Return a number for each row's checkpoint, run and env, if the table names any."""
+    key = None
+    for role in (role for role in _GROUPS if role in roles):
+        key = _combined(key, whole_column(table, roles[role], table.labels(roles[role])[0]))
+    return key
+
+
+def _counts_through_the_run(step: np.ndarray, grouping: Grouping) -> bool:
+    """In a table of episodes, a step may also be the episode's own last one, which says nothing of their order."""
+    return bool((np.diff(step) >= 0).all() or np.mean(np.diff(grouping.sorted(step)) > 0) > _RISING)
 
 
 def _combined(outer: np.ndarray | None, inner: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from rewardsmith.audit.runs.infos import AT_RESET, flattened
 from rewardsmith.audit.runs.logs.functions import computed_columns
 from rewardsmith.audit.runs.logs.grouping import group_rows, out_of_order, whole_column
 from rewardsmith.audit.runs.logs.labels import counts_in
+from rewardsmith.audit.runs.logs.reset_rows import begins_with_reset
 from rewardsmith.audit.runs.logs.table import (
     ACTION_COLUMN,
     ROLES,
@@ -75,10 +76,11 @@ class _TableReader:
         self._reset_keys = {key: self._keys.pop(key) for key in list(self._keys) if key.startswith(AT_RESET)}
         self._computed: dict[str, np.ndarray] = {}
         self._blanks: dict[str, int] = {}
-        self._grouping = group_rows(table, roles, is_one_env=given.get("env") == "")
-        firsts = self._grouping.firsts
-        self._length = np.diff(firsts, append=table.rows)
-        step = np.arange(table.rows, dtype=np.int32) - np.repeat(firsts.astype(np.int32), self._length)
+        grouping = group_rows(table, roles, is_one_env=given.get("env") == "")
+        self._grouping = grouping.without_firsts(begins_with_reset(table, roles, grouping))
+        firsts, size = self._grouping.firsts, self._grouping.size
+        self._length = np.diff(firsts, append=size)
+        step = np.arange(size, dtype=np.int32) - np.repeat(firsts.astype(np.int32), self._length)
         self._segments = Segments(firsts, step, np.ones(len(firsts), bool), gamma)
         self._is_broken = np.zeros(len(firsts), bool)  # which of a recording's episodes were paid NaN or infinity
         if self._grouping.is_totals and "length" in roles:
@@ -169,7 +171,7 @@ class _TableReader:
         return np.where(self._broken_rows(), 0.0, values) if self._is_broken.any() else values
 
     def _broken_rows(self) -> np.ndarray:
-        return np.repeat(self._is_broken, np.diff(self._segments.firsts, append=self._table.rows))
+        return np.repeat(self._is_broken, np.diff(self._segments.firsts, append=self._grouping.size))
 
     def _filled(self, column: str) -> np.ndarray:
         """Return a column in which a blank counts as 0, and is owned up to."""
@@ -343,6 +345,8 @@ class _TableReader:
         text = f"{len(kept):,} episode{'s' if len(kept) > 1 else ''}{steps}, from {self._table.name}."
         if left := len(self._length) - len(kept) - int(self._is_broken.sum()):
             text += f" Left out, since the log lacks the start or the end: {left:,} more."
+        if resets := self._table.rows - self._grouping.size:
+            text += f" Left out, since a vector env only reset there: {resets:,} rows."
         if self._skips_firsts:
             text += " Each first step is left out of the task, the reward and the terms: no starting score is logged."
         return text
