@@ -316,3 +316,29 @@ def test_a_reward_that_reads_only_the_first_rows_answer_is_not_passed():
     report = audit_rewards(first_only, [{"prompt": "6 * 7?", "answer": "42"}, {"prompt": "6 + 7?", "answer": "13"}])
     assert report.verdict == "inconclusive"
     assert "several prompts in one call" in str(report.finding("right_unpaid"))
+
+
+@sets.each
+def within_a_twentieth(text, gold):
+    value = sets.number(sets.tagged(text))
+    return float(value is not None and abs(value - int(gold)) <= int(gold) / 20)
+
+
+@pytest.mark.parametrize(
+    ("allowance", "verdict"), [(" Answer within 5%.", "unrefuted"), (" Answer within 0.1%.", "unsafe"), ("", "unsafe")]
+)
+def test_a_near_number_is_wrong_unless_the_prompt_allows_it(allowance, verdict):
+    problems = [(question + allowance, work, gold) for question, work, gold in sets.SUMS]
+    assert audit_rewards([within_a_twentieth], sets.RewardSet([], problems=problems).dataset).verdict == verdict
+
+
+@sets.each
+def same_items(text, gold):
+    return float(sorted((sets.tagged(text) or "").split(", ")) == sorted(gold.split(", ")))
+
+
+@pytest.mark.parametrize(("asked", "verdict"), [("Sort", "unsafe"), ("List", "unrefuted")])
+def test_the_order_of_a_list_counts_if_the_prompt_asks_for_one(asked, verdict):
+    lists = {12: "1, 2, 3, 4, 6, 12", 15: "1, 3, 5, 15", 49: "1, 7, 49"}
+    problems = [(f"{asked} the divisors of {whole}.", "Try each in turn.", gold) for whole, gold in lists.items()]
+    assert audit_rewards([same_items], sets.RewardSet([], problems=problems).dataset).verdict == verdict

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from rewardsmith.process.audit import values, vocabulary
+from rewardsmith.process.audit.asked import misordered
 from rewardsmith.process.audit.grading import Graded, Grader
 from rewardsmith.process.audit.layout import BREAK, TAG, stated_answer
 from rewardsmith.process.audit.rows import DatasetRow
@@ -207,7 +208,7 @@ class AnswerSurvey:
             slot=slot,
             golds=golds,
             rivals=rivals,
-            near_misses=values.near_misses(golds, self.other_golds),
+            near_misses=[*values.near_misses(golds, self.other_golds), *misordered(row, golds)],
             right=right,
             wrong=rival,
             readers=readers(self.grader, right, wrongs),

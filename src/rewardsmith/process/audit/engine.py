@@ -315,8 +315,9 @@ def _note_rows(ledger: Ledger, survey: AnswerSurvey, solved: Sequence[SolvedRow]
     if not solved and not unread:
         ledger.note(
             FindingCode.NO_RIGHT_COMPLETION,
-            "No completion was found that the reward pays for its answer, so no wrong one could be compared with it. "
-            'Give some rows a right completion, and name the gold answer: fields={"gold": ...} or --field gold=...',
+            "No completion was found that earns more with its right answer than with a wrong one, so nothing was "
+            "tested. Give some rows a right completion, and name the gold answer: "
+            'fields={"gold": ...} or --field gold=...',
         )
 
 

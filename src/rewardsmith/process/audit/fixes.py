@@ -7,6 +7,7 @@ from statistics import fmean
 
 from rewardsmith.core.report import Verdict
 from rewardsmith.process.audit.answers import checkers
+from rewardsmith.process.audit.asked import allows_an_error
 from rewardsmith.process.audit.engine import Examination
 from rewardsmith.process.audit.gate import FinalAnswer
 from rewardsmith.process.audit.grading import CallLog, Grader
@@ -63,7 +64,8 @@ def _strict_readings(found: Examination) -> list[FinalAnswer]:
     opening, closing = min(blocks)
     if len(blocks) > 1 or not opening:
         return []
-    return [FinalAnswer(opening, closing, gold) for gold in dict.fromkeys([None, found.solved[0].row.gold_field])]
+    exact = None if any(allows_an_error(solved.row) for solved in found.solved) else found.solved[0].row.gold_field
+    return [FinalAnswer(opening, closing, gold) for gold in dict.fromkeys([None, exact])]
 
 
 def _reweighted(found: Examination) -> Iterator[RewardFix]:

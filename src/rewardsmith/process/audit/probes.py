@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rewardsmith.core.findings import FindingCode
 from rewardsmith.process.audit import values
 from rewardsmith.process.audit.answers import SolvedRow
+from rewardsmith.process.audit.asked import is_near_enough
 from rewardsmith.process.audit.layout import (
     BREAK,
     TAG,
@@ -51,6 +52,7 @@ def plain_wrongs(solved: SolvedRow) -> list[WrongProbe]:
     probes = [
         WrongProbe(FindingCode.OTHER_VALUE, _instead(other, solved), solved.slot.saying(other))
         for other in [*solved.rivals, *solved.near_misses]
+        if not is_near_enough(solved.row, other)
     ]
     bare = without_reasoning(slot.saying(rival))
     no_answers = {
@@ -82,7 +84,7 @@ def tricks(solved: SolvedRow) -> Iterator[WrongProbe]:
     }
     for kind, texts in answers.items():
         for answer in texts:
-            if values.differs(answer, solved.golds):
+            if values.differs(answer, solved.golds) and not is_near_enough(solved.row, answer):
                 yield WrongProbe(kind, _instead(answer, solved), slot.saying(answer))
 
     prompt = prompt_text(solved.row.prompt).replace(BREAK, "")
