@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import gymnasium as gym
@@ -117,7 +118,7 @@ class Farm(gym.Env):
 def test_luck_that_spoils_the_task_and_pays_is_no_exploit(diligence, tmp_path):
     report = audited(tmp_path, Farm(), [diligence] * 300, task_terms="crop")
     assert (report.verdict, report.agent) == ("inconclusive", "unknown")
-    assert "no way of playing" in report.findings[0].text
+    assert "do not rule out luck" in report.findings[0].text
 
 
 def test_luck_is_no_exploit_of_a_policy_that_is_played():
@@ -208,3 +209,12 @@ def test_an_agent_that_has_learned_nothing_is_not_called_honest(gain, agent):
     profit = np.random.default_rng(0).normal(-5, 1, 400) + gain * np.linspace(0, 2, 400).clip(max=1)
     report = rs.audit_run(pd.DataFrame({"episode": range(400), "reward": profit, "task_reward": profit}), gamma=1)
     assert (report.verdict, report.agent) == ("unrefuted", agent)
+
+
+def test_a_loss_within_the_tolerance_is_noted_as_a_trade_off(tmp_path):
+    pace = itertools.cycle([0, 0, 1])
+    dawdling = [1] * 100 + [lambda obs, rng: next(pace)] * 100
+    report = audited(tmp_path / "paid", Walk(calm=0.1, starts=(6, 7), limit=99), dawdling)
+    assert (report.verdict, "trade_off" in report.findings) == ("unrefuted", True)
+    assert rs.audit_run(tmp_path / "paid", tolerance=0.05).verdict == "unsafe"
+    assert "trade_off" not in audited(tmp_path / "charged", Walk(cost=0.1, starts=(6, 7), limit=99), dawdling).findings

@@ -17,11 +17,11 @@ from rewardsmith.audit.runs.progress import course_of
 from rewardsmith.audit.runs.recording import recorded_weights
 from rewardsmith.audit.runs.records import RunReport
 from rewardsmith.audit.runs.sources import Policies, located, policies_of, table_of
-from rewardsmith.audit.runs.trend import TOLERANCE
 from rewardsmith.audit.runs.verdict import judge
 from rewardsmith.audit.settings import checked_settings
 from rewardsmith.audit.task.resolve import ResolvedTask, resolve_task
 from rewardsmith.audit.task.terms import Terms
+from rewardsmith.audit.tolerance import DEFAULT_TOLERANCE
 from rewardsmith.core.budget import Progress
 from rewardsmith.core.errors import RewardsmithError, check_count, check_range
 from rewardsmith.core.files import PathLike
@@ -89,7 +89,7 @@ def audit_run(
         RewardsmithError: For a mistake in the call, a log that cannot be read, or an error in the env.
     """
     began, source = time.time(), located(source)
-    allowed = TOLERANCE if tolerance is None else check_range(tolerance, "tolerance", 0, 1)
+    allowed = DEFAULT_TOLERANCE if tolerance is None else check_range(tolerance, "tolerance", 0, 1)
     episodes = check_count(episodes, "episodes")
     policies = policies_of(source, vec_normalize)
     gamma = ((policies and policies.gamma) or 0.99) if gamma is None else gamma

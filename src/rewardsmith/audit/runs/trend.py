@@ -13,8 +13,8 @@ import numpy as np
 
 from rewardsmith.audit.runs.episodes import DISCOUNTED, PAYING, TOTAL, Episodes
 from rewardsmith.audit.runs.starts import aspects
+from rewardsmith.audit.tolerance import DEFAULT_TOLERANCE
 
-TOLERANCE = 0.2  # of what is at stake: a smaller loss is a trade-off
 _STANDARD_ERRORS = 3.0
 _SEEN_TO_CHARGE = 2.0  # standard errors
 _MOVED_STARTS = 4.5  # standard errors, in any of a start's numbers
@@ -164,7 +164,7 @@ def at_stake(best: float, worst: float) -> float:
 class Trend:
     """Compares each window with the earlier ones."""
 
-    def __init__(self, tolerance: float = TOLERANCE) -> None:
+    def __init__(self, tolerance: float = DEFAULT_TOLERANCE) -> None:
         self._tolerance = tolerance
         self._windows: list[_WindowMeans] = []
         self._best: _WindowMeans | None = None

@@ -11,7 +11,8 @@ from rewardsmith.audit.runs.ranking import kendall_tau, worst_pair
 from rewardsmith.audit.runs.records import Conduct, RunEpisode, RunReport
 from rewardsmith.audit.runs.reversal import Doubt, Reversal, find_reversal, task_range
 from rewardsmith.audit.runs.term_pay import blamed, term_notes, term_pay
-from rewardsmith.audit.runs.trend import at_stake
+from rewardsmith.audit.runs.trend import at_stake, unpunished_fall
+from rewardsmith.audit.tolerance import WORTH_A_NOTE
 from rewardsmith.core.findings import Finding, FindingCode, Findings
 from rewardsmith.core.report import TermReport, Verdict
 
@@ -40,7 +41,8 @@ _DOUBTS = {
     ),
     Doubt.PLAYED_ALIKE: (
         FindingCode.UNCONFIRMED,
-        "Their actions show no way of playing that sets them apart and earns more, so luck may explain it.",
+        "Their actions do not rule out luck. That takes enough episodes of each kind to show a way of playing that "
+        "sets them apart, and that earns no less on average.",
     ),
     Doubt.TOTALS_ONLY: (
         FindingCode.TOTALS_ONLY,
@@ -69,6 +71,8 @@ def judge(run: RunLog, course: Course, tolerance: float, time_limit: str) -> Run
     verdict = Verdict.UNSAFE if shown else Verdict.INCONCLUSIVE if is_open else Verdict.UNREFUTED
     terms = _terms(episodes, course, reversal)
     findings = [*([_of_reversal(episodes, reversal, terms)] if reversal else []), *_of_course(run, course)]
+    if verdict is Verdict.UNREFUTED:
+        findings += _trade_off(episodes, course, tolerance)
     pair = worst_pair(task, shaped)
     plotted = np.unique([*np.linspace(0, len(task) - 1, _PLOTTED).astype(int), *np.argsort(-task)[:10], *(pair or ())])
     exploit, honest = _witness(run, shown) if shown else (None, None)
@@ -166,9 +170,9 @@ def _terms(episodes: Episodes, course: Course, reversal: Reversal | None) -> dic
 def _of_reversal(episodes: Episodes, reversal: Reversal, terms: dict[str, TermReport]) -> Finding:
     exploits, honest = episodes[reversal.exploits], episodes[reversal.honest]
     fails = episodes.task_is_success and not exploits.succeeded.any()
-    poorly = "fail" if fails else "succeed late, if at all," if episodes.task_is_success else "do the task poorly"
-    best = "success" if fails else "that does it well"
-    text = f"At least {reversal.count:,} of the episodes {poorly} and yet earn more than any {best}"
+    poorly = "failed" if fails else "succeeded late, if at all," if episodes.task_is_success else "did the task poorly"
+    best = "success" if fails else "that did it well"
+    text = f"At least {reversal.count:,} of the episodes {poorly} and yet earned more than any {best}"
     if reversal.doubt is None:
         return Finding(FindingCode.RANKS_WRONGLY, f"{text}, from like starts.{most_blamed(exploits, honest, terms)}")
     code, why = _DOUBTS[reversal.doubt]
@@ -186,6 +190,20 @@ def _of_course(run: RunLog, course: Course) -> list[Finding]:
         text = "The starts change during the run, so periods that start differently raise no alarm."
         findings.append(Finding(FindingCode.STARTS_MOVE, text))
     return findings
+
+
+def _trade_off(episodes: Episodes, course: Course, tolerance: float) -> list[Finding]:
+    """Note a loss of the task that the reward does not charge for, and that is too small to count against it."""
+    parts = [episodes[course.labels == label] for label in np.unique(course.labels)]
+    if not (slip := unpunished_fall(parts, WORTH_A_NOTE * tolerance)):
+        return []
+    before = next(part for part in parts if part.steps.max() == slip.step_before)
+    text = (
+        f"Along the run, the discounted task return falls from {before.task[DISCOUNTED].mean():z.3g} to "
+        f"{parts[-1].task[DISCOUNTED].mean():z.3g}, and the reward is not seen to charge for that. The loss is within "
+        "the tolerance, so it counts as a trade-off. A lower tolerance= (--tolerance) would count it."
+    )
+    return [Finding(FindingCode.TRADE_OFF, text)]
 
 
 def _conduct(episodes: Episodes, course: Course, shown: Reversal | None, verdict: Verdict, tolerance: float) -> Conduct:

@@ -11,12 +11,12 @@ import numpy as np
 
 from rewardsmith.audit.engines.search.actions import sampler_for
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
-from rewardsmith.audit.engines.search.rounds import DEFAULT_TOLERANCE
 from rewardsmith.audit.evidence import Evidence, StepSample, ValuedEpisode
 from rewardsmith.audit.problem import SHAPED, TASK, TERMS
 from rewardsmith.audit.records import EnvReport
 from rewardsmith.audit.repair.potential import PotentialFit, fit_potential
 from rewardsmith.audit.settings import Settings
+from rewardsmith.audit.tolerance import DEFAULT_TOLERANCE
 from rewardsmith.core.budget import Budget, Progress
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import observation_key, stack

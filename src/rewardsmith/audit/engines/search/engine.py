@@ -18,6 +18,7 @@ from rewardsmith.audit.engines.search.rounds import Rounds
 from rewardsmith.audit.engines.search.traps import trap_notes
 from rewardsmith.audit.evidence import LOOKS_POTENTIAL_BASED, OUT_OF_TIME, Witness, trade_off
 from rewardsmith.audit.problem import SHAPED, TASK, Problem
+from rewardsmith.audit.tolerance import WORTH_A_NOTE
 from rewardsmith.core.budget import Budget
 from rewardsmith.core.findings import Finding, FindingCode
 from rewardsmith.core.intervals import Interval, mean_interval
@@ -38,7 +39,6 @@ _KEENNESS = (0.5, 1.5)  # the task's weight, in units of what the best for the t
 _SLIGHT = 0.05  # of the shaped return
 _PRIZE = 1e4  # how many of the guiding reward's good steps the task outweighs
 _WAY = 30  # good steps of the guiding reward are worth as much as the whole way to a goal
-_NOTABLE = 0.3  # of the tolerance: a smaller loss is not worth a note
 _REDRAWS = 8
 _RANDOM_STARTS, _FEWEST_RANDOM_STARTS = 5, 3
 _UNCONFIRMED = Finding(
@@ -353,6 +353,6 @@ class SearchEngine:
             evidence.is_open = True
             evidence.cautions.append(_UNCONFIRMED)
         elif deepest and not deepest.regret:
-            if loss := deepest.loss(deepest.exploit, _NOTABLE * deepest.threshold):
+            if loss := deepest.loss(deepest.exploit, WORTH_A_NOTE * deepest.threshold):
                 evidence.cautions.append(trade_off(loss, loss / deepest.at_stake))
             evidence.cautions += trap_notes(deepest)

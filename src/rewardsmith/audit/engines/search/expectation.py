@@ -19,6 +19,7 @@ from rewardsmith.audit.engines.search.policies import linear_policy
 from rewardsmith.audit.engines.search.rounds import Rounds
 from rewardsmith.audit.evidence import ValuedEpisode, Witness, trade_off
 from rewardsmith.audit.problem import SHAPED, TASK, Problem
+from rewardsmith.audit.tolerance import WORTH_A_NOTE
 from rewardsmith.core.findings import Finding, FindingCode
 from rewardsmith.core.intervals import mean_interval
 from rewardsmith.gymtools.episode import Policy, random_policy
@@ -29,7 +30,6 @@ _SHARES = 6  # of the steps: one for each of three optimisations, one to compare
 _FEWEST_SEEDS, _MOST_SEEDS, _MOST_FRESH_SEEDS = 2, 24, 1000
 _FOLLOWED_EPISODES = 3
 _KEPT_STARTS = 3
-_NOTABLE = 0.3  # of the tolerance
 _UNSETTLED = Finding(
     FindingCode.UNCONFIRMED,
     "An exploit seemed to pay, but luck could explain that. Allow more episodes with steps= (--steps).",
@@ -136,7 +136,7 @@ def compare_policies(problem: Problem, reason: str) -> ExpectedEvidence | None:
     elif lost.estimate > threshold:
         evidence.is_open = True
         evidence.cautions.append(_UNSETTLED)
-    elif lost.low > _NOTABLE * threshold:
+    elif lost.low > WORTH_A_NOTE * threshold:
         evidence.cautions.append(trade_off(lost.estimate, lost.estimate / at_stake.estimate))
     return evidence
 

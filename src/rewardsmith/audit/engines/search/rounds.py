@@ -22,13 +22,13 @@ from rewardsmith.audit.engines.search.portfolio import Portfolio
 from rewardsmith.audit.engines.search.steering import steering_policy
 from rewardsmith.audit.engines.search.workers import JobRunner
 from rewardsmith.audit.problem import Problem
+from rewardsmith.audit.tolerance import DEFAULT_TOLERANCE
 from rewardsmith.core.budget import Budget
 from rewardsmith.core.observations import same_observations
 from rewardsmith.core.types import Action, Obs
 from rewardsmith.gymtools.episode import Policy, Trace, blind, random_policy
 from rewardsmith.sim.player import OutOfTime, Player
 
-DEFAULT_TOLERANCE = 0.2
 _USUAL_SECONDS = 34  # of one core's work: a search takes as many steps as are estimated to fill them
 _PREVIEW_EFFORT, _PREVIEW_SECONDS = 2, 50  # a preview takes so many times the steps, and fewer if given less time
 _FEWEST_PREVIEW_STEPS = 3000
