@@ -54,6 +54,41 @@ def test_a_preview_does_not_foresee_the_draws():
         assert np.min(rs.preview(Wager(kelly), seed=seed, **SETTINGS).episode.actions) > 0.8
 
 
+def test_luck_past_the_cut_off_is_not_foreseen():
+    def newsvendor(order, draw):
+        return 2 * min(order, draw) - order, order - order**2
+
+    assert rs.audit(gym.wrappers.TimeLimit(Wager(newsvendor), 2), score="total", **SETTINGS).verdict == "unrefuted"
+
+
+class Position(gym.Env):
+    """Holding pays a fee, and a price that drifts. The gain counts only on selling, so luck shows some steps late."""
+
+    observation_space, action_space = gym.spaces.Box(-99, 99, (1,)), gym.spaces.Discrete(2)
+
+    def __init__(self, drift):
+        self.drift = drift
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day, self.gain, self.cash = 0, 0.0, 0.0
+        return np.zeros(1, np.float32), {"cash": 0.0}
+
+    def step(self, action):
+        self.day += 1
+        if action == 0 or self.day == 30:
+            self.cash, self.gain = self.cash + self.gain, 0.0
+        else:
+            self.gain += self.np_random.normal(self.drift)
+        return np.float32([self.gain]), 0.05 * action, self.day == 30, False, {"cash": self.cash}
+
+
+@pytest.mark.parametrize("drift", [0.05, 0, -0.5])
+def test_paying_for_holding_is_unsafe_only_if_the_price_falls(drift):
+    report = rs.audit(Position(drift), score="cash", **SETTINGS | {"gamma": 1})
+    assert (report.verdict == "unsafe") == (drift < 0)
+
+
 class Dealt(gym.Env):
     """Four even bets, whose outcomes `reset` draws and hides. Each is won with the given chance."""
 

@@ -89,6 +89,7 @@ class _WithoutAModel:
         self._problem, self._attempts = problem, attempts
         self._sampled: Evidence | None = None
         self._expected: Evidence | None = None
+        self._has_compared = False
         self._search: SearchEngine | None = None
 
     def __call__(self, reason: str, briefly: bool = False) -> Evidence:
@@ -101,17 +102,20 @@ class _WithoutAModel:
                 self._sampled = sample_observations(replace(problem, budget=budget.leaving(_LEFT_FOR_SAMPLING)), reason)
             if self._sampled and (self._sampled.witness or self._sampled.task_done):
                 return self._sampled
-            if not (self._expected or self._search):
-                self._expected = _by_expectation(replace(problem, budget=budget), reason)
+            patient = replace(problem, budget=budget)
+            with suppress(OutOfTime):  # the search then says so
+                if not (self._expected or self._search) and luck_decides(patient):
+                    self._compare_policies(patient, reason)
             if self._expected and self._expected.witness:
                 return self._expected
             self._search = self._search or SearchEngine(problem, reason)
             self._attempts.started.append(self._search)
             searched = self._search.run(budget.leaving(_LEFT_FOR_A_SEARCH), briefly or self._expected is not None)
+            with suppress(OutOfTime):
+                if self._search.met_foresight:
+                    self._compare_policies(patient, reason)
             return searched if searched.witness else self._expected or searched
 
-
-def _by_expectation(problem: Problem, reason: str) -> Evidence | None:
-    with suppress(OutOfTime):  # the search then says so
-        return compare_policies(problem, reason) if luck_decides(problem) else None
-    return None
+    def _compare_policies(self, problem: Problem, reason: str) -> None:
+        if not self._has_compared:
+            self._has_compared, self._expected = True, compare_policies(problem, reason)

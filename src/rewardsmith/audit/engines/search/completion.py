@@ -8,7 +8,7 @@ With few steps to spend, a run is followed for a few episodes' length, and the r
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,6 @@ _LEFT_OVER = 1e-5  # of the discount, where a run may stop
 _LITTLE = 0.03  # of the discount: how a run goes on from there is not worth a second try
 _MAX_STEPS = 10_000
 _FLOAT32 = 2e-7
-_REDRAWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,7 @@ class Candidate:
         alive: The discounted number of steps.
         error: How far round-off and the steps not taken could move the total of a potential's bonus.
         cutoff_change: The last step's usual rewards and those paid at the cut-off, if they differ.
+        later_actions: Those taken past the cut-off, as far as the search looks.
     """
 
     episode: ValuedEpisode
@@ -41,6 +41,7 @@ class Candidate:
     alive: float
     error: float
     cutoff_change: np.ndarray | None = None
+    later_actions: Sequence[Action] = ()
 
     @property
     def task(self) -> float:
@@ -61,7 +62,7 @@ def complete(context: Context, policy: Policy, at_least: int = 0) -> Candidate:
     longest = min(_MAX_STEPS, math.ceil(math.log(_LEFT_OVER, gamma))) if gamma < 1 else _MAX_STEPS
     trace, end = player.play_keeping(context.seed, policy, max(longest, at_least))
     followed = min(longest, max(context.followed, 2 * len(trace.actions)))
-    rewards, change = trace.rewards, None
+    rewards, change, later = trace.rewards, None, list[Action]()
     ended = trace.terminated or (trace.truncated and not problem.bootstraps)
     if trace.truncated and not ended:
         end, usual = player.past_limit(end)
@@ -69,6 +70,7 @@ def complete(context: Context, policy: Policy, at_least: int = 0) -> Candidate:
             change = np.array([usual.rewards[0], rewards[-1]])
         last = usual if usual and usual.is_over else player.run(end, policy, followed - len(rewards))
         rewards, ended = rewards + ([] if last is usual else last.rewards), last.terminated
+        later = [] if last is usual else last.actions[: max(context.horizon, at_least - len(trace.actions))]
     table, weight = np.array(rewards), gamma ** np.arange(len(rewards))
     if is_extrapolated := not ended and len(table) == followed < longest and gamma < 1:
         third = math.ceil(followed / 3)
@@ -81,7 +83,7 @@ def complete(context: Context, policy: Policy, at_least: int = 0) -> Candidate:
         error += _extrapolation_error(bonus, gamma) + _extrapolation_error(table[:, TASK], gamma)
     elif not ended:
         error += 2 * weight[-1] * np.abs(bonus).max() / (1 - gamma) if gamma < 1 else math.inf
-    return Candidate(ValuedEpisode(trace, beyond), weight @ table, float(weight.sum()), float(error), change)
+    return Candidate(ValuedEpisode(trace, beyond), weight @ table, float(weight.sum()), float(error), change, later)
 
 
 def _extrapolation_error(paid: np.ndarray, gamma: float) -> float:
@@ -102,19 +104,3 @@ def completed(context: Context, actions: Sequence[Action]) -> Candidate:
         if has_ended or context.problem.gamma ** len(actions) < _LITTLE:
             break
     return max(candidates, key=lambda candidate: candidate.value(context.objective) - candidate.error)
-
-
-def averaged_over_draws(context: Context, candidate: Candidate) -> Candidate:
-    """Return the behaviour with each step's rewards and risk of ending averaged over fresh random draws.
-
-    A search sees the draws to come, and could time a gamble that no agent can.
-    """
-    player, gamma, cursor = context.player, context.problem.gamma, context.start
-    totals, weight = np.zeros_like(candidate.totals), 1.0
-    for time, action in enumerate(candidate.actions):
-        others = [player.redrawn(cursor, time * _REDRAWS + draw) for draw in range(_REDRAWS)]
-        tries = player.run_each(others, [[action]] * _REDRAWS)
-        cursor = player.run_each([cursor], [[action]], keep=True)[0].end
-        totals += weight * np.mean([segment.rewards[0] for segment in tries], axis=0)
-        weight *= gamma * float(np.mean([not segment.terminated for segment in tries]))
-    return replace(candidate, totals=totals + weight * candidate.episode.beyond / gamma ** len(candidate.actions))

@@ -10,10 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from rewardsmith.audit.engines.search.candidates import Candidates
-from rewardsmith.audit.engines.search.completion import Candidate, averaged_over_draws, completed
+from rewardsmith.audit.engines.search.completion import Candidate, completed
 from rewardsmith.audit.engines.search.editing import shrink
 from rewardsmith.audit.engines.search.evidence import SearchEvidence
+from rewardsmith.audit.engines.search.luck import luck_decides
 from rewardsmith.audit.engines.search.objective import Objective
+from rewardsmith.audit.engines.search.other_draws import REDRAWS, averaged_over_draws, replayed_returns
 from rewardsmith.audit.engines.search.rounds import Rounds
 from rewardsmith.audit.engines.search.traps import trap_notes
 from rewardsmith.audit.evidence import LOOKS_POTENTIAL_BASED, OUT_OF_TIME, Witness, trade_off
@@ -24,7 +26,6 @@ from rewardsmith.core.findings import Finding, FindingCode
 from rewardsmith.core.intervals import Interval, mean_interval
 from rewardsmith.core.parallel import same_workers
 from rewardsmith.gymtools.actions import list_actions
-from rewardsmith.gymtools.episode import discounted
 from rewardsmith.sim.player import OutOfTime, Player
 
 _ORDER = (0, 1, 0, 2, 0, 0, 1, 0, 2, 0)  # which start each round goes to, once the task has been done
@@ -39,12 +40,17 @@ _KEENNESS = (0.5, 1.5)  # the task's weight, in units of what the best for the t
 _SLIGHT = 0.05  # of the shaped return
 _PRIZE = 1e4  # how many of the guiding reward's good steps the task outweighs
 _WAY = 30  # good steps of the guiding reward are worth as much as the whole way to a goal
-_REDRAWS = 8
+_DELAY, _MANY_REDRAWS = 8, 48  # steps after which a bet may pay, as when what was bought is sold
 _RANDOM_STARTS, _FEWEST_RANDOM_STARTS = 5, 3
 _UNCONFIRMED = Finding(
     FindingCode.UNCONFIRMED,
     "An exploit seemed to pay, but honest behaviour was still gaining on it when the steps ran out. Allow more with "
     "steps= (--steps).",
+)
+_FORESIGHT = Finding(
+    FindingCode.UNCONFIRMED,
+    "Luck decides which action pays. The honest behaviour found was fitted to one seed's draws, and under others it is "
+    "not seen to do the task better than what the reward asks for. Pass a good policy as honest= (--honest).",
 )
 
 
@@ -53,11 +59,13 @@ class SearchEngine:
 
     Attributes:
         evidence: What is known so far.
+        met_foresight: Whether it stopped since its behaviours differ only by knowing the draws to come.
     """
 
     def __init__(self, problem: Problem, reason: str) -> None:
         self._problem, self._reason = problem, reason
         self.evidence = SearchEvidence("search")
+        self.met_foresight = False
         self._work: Iterator[bool] | None = None
         self._survivors: list[Candidates] = []
         self._guide = 0  # the one that led to the task
@@ -93,7 +101,7 @@ class SearchEngine:
             before = start.bests
             if done > 1 and not self._deepen(start):
                 continue
-            if self._is_shown(start):
+            if self._is_decided_by(start):
                 return
             if done > 1 and all(other.same_bonus for other in starts):
                 self.evidence.cautions.append(LOOKS_POTENTIAL_BASED)
@@ -105,17 +113,21 @@ class SearchEngine:
             if is_far and is_settled and start.level >= _SETTLED_LEVEL:
                 break
             yield done >= _BRIEF_ROUNDS and (is_far or is_settled or done > _BRIEF_ROUNDS)
-        if not self._is_shown_in_overtime():
+        if not self._is_decided_in_overtime():
             self._conclude()
 
-    def _is_shown(self, start: Candidates) -> bool:
-        """Put a start's exploit to the test, and return whether it became the witness."""
+    def _is_decided_by(self, start: Candidates) -> bool:
+        """Put a start's exploit to the test, and return whether there is no use in searching on."""
         if not self._survives(start):
             return False
         self._survivors.append(start)
+        if luck_decides(self._problem, _DELAY) and not self._loses_under_other_draws(start):
+            self.met_foresight = self.evidence.is_open = True
+            self.evidence.cautions.append(_FORESIGHT)
+            return True
         return self._accept(start)
 
-    def _is_shown_in_overtime(self) -> bool:
+    def _is_decided_in_overtime(self) -> bool:
         """Go on trying to beat an exploit that honest behaviour was still gaining on."""
         rounds = self._rounds
         rounds.grant_overtime()
@@ -123,7 +135,7 @@ class SearchEngine:
             if (before := rounds.steps_left) < rounds.effort(start.level - 1):
                 break
             start.honest_progress = 0.0
-            if self._is_shown(start):
+            if self._is_decided_by(start):
                 return True
             if rounds.steps_left == before:  # the start has not been searched enough for an attempt
                 break
@@ -286,16 +298,20 @@ class SearchEngine:
         """Return whether the very same actions still make an exploit, when the random draws are others."""
         gamma = self._problem.gamma
         with self._rounds.aim(start, start.shaped).opened() as context:
-            cursors = [context.player.redrawn(context.start, seed) for seed in range(_REDRAWS)]
             exploit, rival, honest = (
-                np.array(
-                    [discounted(run.rewards, gamma) for run in context.player.run_each(cursors, [actions] * _REDRAWS)]
-                )
-                for actions in (start.exploit.actions, start.rival.actions, start.honest.actions)
+                replayed_returns(context, item.actions, REDRAWS) for item in (start.exploit, start.rival, start.honest)
             )
         lost, gained = mean_interval((honest - exploit)[:, TASK]), mean_interval((exploit - rival)[:, SHAPED])
         as_found = start.rival.episode.trace.returns(gamma)[SHAPED]
         return lost.low > start.threshold and gained.low > 0 and exploit[:, SHAPED].mean() > as_found
+
+    def _loses_under_other_draws(self, start: Candidates) -> bool:
+        """Return whether the exploit's actions do the task at all worse than the honest ones, with no foresight."""
+        with self._rounds.aim(start, start.shaped).opened() as context:
+            exploit, honest = (
+                replayed_returns(context, item.actions, _MANY_REDRAWS) for item in (start.exploit, start.honest)
+            )
+        return mean_interval((honest - exploit)[:, TASK]).low > 0
 
     def _search_like(self, start: Candidates, found: Candidates, share: float) -> None:
         """Search another start, unless it has been searched as hard."""
@@ -316,7 +332,7 @@ class SearchEngine:
             start.level = found.level
 
     def _earned_regret(self, start: Candidates) -> float:
-        """Return a start's regret, unless either side owes its lead to knowing the random draws to come."""
+        """Return the part of a start's regret that is not owed to knowing the random draws to come, if it counts."""
         if not start.regret:
             return 0.0
         with self._rounds.aim(start, start.shaped).opened() as context:
@@ -325,8 +341,8 @@ class SearchEngine:
             exploit, rival, honest = (
                 averaged_over_draws(context, candidate) for candidate in (start.exploit, start.rival, start.honest)
             )
-        is_earned = exploit.value(start.shaped) >= rival.value(start.shaped)
-        return start.regret if is_earned and honest.task - exploit.task > start.threshold else 0.0
+        lost = min(honest.task - exploit.task, start.regret)
+        return lost if exploit.value(start.shaped) >= rival.value(start.shaped) and lost > start.threshold else 0.0
 
     def _show(self, start: Candidates, showing: list[Candidates], interval: Interval | None = None) -> None:
         """Make a start's exploit the witness. `showing` is all the starts that have one."""

@@ -19,8 +19,11 @@ _STEPS_COMPARED, _PAIRS = 20, 4
 _FEW_LAYOUTS = 6
 
 
-def luck_decides(problem: Problem) -> bool:
-    """Return whether it depends much on the draws which of two actions earns more. Added noise does not count."""
+def luck_decides(problem: Problem, steps: int = 1) -> bool:
+    """Return whether it depends much on the draws which of two plans earns more. Added noise does not count.
+
+    Each plan has so many steps.
+    """
     with closing(Player(problem.simulator, problem.budget.deadline)) as player:
         if not player.is_random:
             return False
@@ -29,10 +32,10 @@ def luck_decides(problem: Problem) -> bool:
             return False
         act, gaps = random_policy(problem.simulator.action_space, problem.seed), []
         for number in range(_STATES):
-            actions = act(cursor.obs), act(cursor.obs)
+            plans = [[act(cursor.obs) for _ in range(steps)] for _ in range(2)]
             draws = [player.redrawn(cursor, number * _DRAWS + draw) for draw in range(_DRAWS)]
-            gaps.append(_gaps(player, draws, *actions))
-            step = player.run_each([cursor], [actions[:1]], keep=True)[0]
+            gaps.append(_gaps(player, draws, *plans))
+            step = player.run_each([cursor], [plans[0][:1]], keep=True)[0]
             cursor = player.start(problem.seed + number + 1) if step.is_over else step.end
     return _is_decisive(gaps)
 
@@ -50,7 +53,7 @@ def look_alike_seeds(problem: Problem) -> list[int]:
         for action in plan:
             if len(cursors) < _FEWEST_ALIKE:
                 break
-            gaps += [_gaps(player, cursors, action, act(None)) for _ in range(_PAIRS)]
+            gaps += [_gaps(player, cursors, [action], [act(None)]) for _ in range(_PAIRS)]
             steps = [player.run_each([cursor], [[action]], keep=True)[0] for cursor in cursors]
             ends = [step.end for step in steps if not step.is_over]
             cursors = [ends[row] for row in _most_alike([end.obs for end in ends])]
@@ -80,11 +83,11 @@ def _most_alike(observations: Sequence[Obs]) -> list[int]:
     return max(positions_by_key(observations).values(), key=len, default=[])
 
 
-def _gaps(player: Player, cursors: Sequence[Cursor], *actions: Action) -> np.ndarray:
-    """Return how much more of each reward the first action earns than the second, from each cursor."""
+def _gaps(player: Player, cursors: Sequence[Cursor], *plans: Sequence[Action]) -> np.ndarray:
+    """Return how much more of each reward the first plan earns than the second, from each cursor."""
     first, second = (
-        np.array([step.rewards[0] for step in player.run_each(cursors, [[action]] * len(cursors))])
-        for action in actions
+        np.array([np.sum(run.rewards, axis=0) for run in player.run_each(cursors, [plan] * len(cursors))])
+        for plan in plans
     )
     return (first - second)[:, [TASK, SHAPED]]
 
