@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from rewardsmith.sim.gym.heap.places import Place, PlaceName
 from rewardsmith.sim.gym.heap.tracker import Tracker
 from rewardsmith.sim.gym.tracing import NUMBERS
@@ -32,3 +34,12 @@ def clocks_of(tracker: Tracker, ticks: Mapping[PlaceName, float]) -> list[Clock]
     """Return the counters of an env that has just been reset."""
     places = [place for place in tracker.episode.variables if place.name in ticks]
     return [Clock(place, ticks[place.name]) for place in places if type(place.get()) in NUMBERS]
+
+
+def period_of(seen: np.ndarray) -> int | None:
+    """Return after how many rows the rows repeat, if they vary and do so at least twice over."""
+    if len(seen) < 2 or not np.ptp(seen, axis=0).any():
+        return None
+    round_off = 1e-5 * np.ptp(seen, axis=0)
+    returns = np.flatnonzero((np.abs(seen[1 : len(seen) // 2 + 1] - seen[0]) <= round_off).all(axis=1)) + 1
+    return next((int(lag) for lag in returns if (np.abs(seen[lag:] - seen[:-lag]) <= round_off).all()), None)

@@ -9,12 +9,12 @@ import numpy as np
 
 from rewardsmith.core.compat import ENV_GENERATOR, TIME_LIMIT_STEPS
 from rewardsmith.core.errors import RewardsmithError
-from rewardsmith.core.observations import observation_key
+from rewardsmith.core.observations import copied, flat_features, observation_key, stack
 from rewardsmith.core.types import Space
 from rewardsmith.gymtools.episode import Policy, Trace, play, play_on, random_policy, replay, scripted
 from rewardsmith.gymtools.rng import get_state, global_generators, moved, set_states
 from rewardsmith.gymtools.runner import Runner
-from rewardsmith.sim.gym.clocks import clocks_of
+from rewardsmith.sim.gym.clocks import clocks_of, period_of
 from rewardsmith.sim.gym.cost import count_calls, step_seconds
 from rewardsmith.sim.gym.heap.code import CallTracer, CodeScope, name_of
 from rewardsmith.sim.gym.heap.kinds import package_of
@@ -28,6 +28,7 @@ _MAX_EPISODES = 40  # where episodes are too short to show a step counter
 _STEPS = 100
 _NEW_SHARE = 0.8
 _LOGGED_STEPS = 10
+_LONGEST_PERIOD, _PERIOD_SECONDS = 400, 0.5  # of a cycle, in steps; and the estimated work of looking for one
 _STEPS_PER_SNAPSHOT = 8
 _STEPS_AFTER_RESTORING = 25
 _TIME_LIMIT_COUNTER = PlaceName("TimeLimit", TIME_LIMIT_STEPS)
@@ -45,6 +46,7 @@ class EnvProfile:
         ticks: The step counters, and how far each moves in a step.
         clock_shown: Whether the observation shows a step counter.
         clock_paid: Whether a step counter moves the rewards of ordinary steps, as an index into prices does.
+        clock_period: After how many steps a counter that is shown looks the same again, as the hour of the day does.
         draws: Whether steps draw random numbers.
         shared_draws: Whether they may draw from a generator that other copies of the env share.
         restorable: Whether a restored snapshot went on exactly as the original had.
@@ -61,6 +63,7 @@ class EnvProfile:
     ticks: dict[PlaceName, float] = field(default_factory=dict)
     clock_shown: bool = False
     clock_paid: bool = False
+    clock_period: int | None = None
     draws: bool = False
     shared_draws: bool = False
     restorable: bool = True
@@ -112,6 +115,8 @@ class _Probe:
         if not profile.restorable:
             runner.rebuild()
         profile.step_seconds = self._step_seconds(longest)
+        if profile.clock_shown and profile.restorable:
+            profile.clock_period = period_of(self._seen_at_each_time(longest))
         return profile
 
     def _begin(self, seed: int) -> Trace:
@@ -198,6 +203,22 @@ class _Probe:
             if observation_key(later.observations[1]) != observation_key(trace.observations[1]):
                 return True
         return False
+
+    def _seen_at_each_time(self, trace: Trace) -> np.ndarray:
+        """Take an episode's first step at each count, and return the numbers that it shows."""
+        self._begin(trace.seed)
+        clocks, saver = clocks_of(self._tracker, self._profile.ticks), self._tracker.saver
+        generators = [*global_generators(), *self._tracker.generators()]
+        snapshot, rng_states, seen = saver.save(), list(map(get_state, generators)), []
+        with suppress(Exception):  # the count may be an index into data that runs out
+            for time in range(min(2 * _LONGEST_PERIOD, int(_PERIOD_SECONDS / self._profile.step_seconds))):
+                saver.restore(snapshot)
+                set_states(generators, rng_states)
+                for clock in clocks:
+                    clock.set(time)
+                seen.append(flat_features(stack([self._runner.step(copied(trace.actions[0]))[0]]))[0])
+        self._runner.rebuild()
+        return np.array(seen)
 
     def _pays_by_clock(self, trace: Trace) -> bool:
         """Play an episode again with its counters one step behind, short of any cut-off."""

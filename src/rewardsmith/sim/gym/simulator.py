@@ -51,7 +51,7 @@ class _State:
     """A state. Its snapshot is only a shortcut, which holds while `saved_by` is the live env's `saver`.
 
     Attributes:
-        held_from: The number of steps after which the step counters stand still.
+        held_from: The number of steps after which the step counters stand still, or only go round their cycle.
     """
 
     seed: int
@@ -207,7 +207,7 @@ class _LiveEnv:
             actions.append(action := permitted(action))
             try:
                 if held_from is not None:
-                    self._hold_clocks(held_from)
+                    self._hold_clocks(held_from, state.time + len(actions) - 1)
                 obs, paid, terminated, truncated = step(action if type(action) is int else copied(action))
             except Exception as error:
                 if held_from is not None:  # the env need not work past its limit
@@ -247,16 +247,17 @@ class _LiveEnv:
         time = itertools.count()
         for part in state.history.parts():
             for action in part.actions:
-                if next(time) >= (state.time if state.held_from is None else state.held_from):
-                    self._hold_clocks(state.held_from or 0)
+                if (now := next(time)) >= (state.time if state.held_from is None else state.held_from):
+                    self._hold_clocks(state.held_from or 0, now)
                 self.runner.step(copied(action))
             if part.draws_seed is not None:
                 reseed_all(self._generators, part.draws_seed)
         self._keep(state)
 
-    def _hold_clocks(self, held_from: int) -> None:
+    def _hold_clocks(self, held_from: int, time: int) -> None:
+        period = self.profile.clock_period
         for clock in self._clocks:
-            clock.set(max(0, held_from - 1))
+            clock.set(time % period if period and period <= held_from + 1 else max(0, held_from - 1))
 
     def _check_snapshots(self) -> None:
         """Now and then, look for changes that snapshots leave out. From then on they include those."""

@@ -39,7 +39,8 @@ class Timed(NamedTuple):
     """A state of which the step count is a part.
 
     Attributes:
-        held: Whether it lies past a cut-off that the learner bootstraps over, where the count stands still.
+        held: Whether it lies past a cut-off that the learner bootstraps over, where the count stands still. One
+            that shows a cycle goes round it.
     """
 
     snapshot: Snapshot
@@ -85,6 +86,12 @@ def seen_hash(obs: Any) -> int:
     return hash(observation_key(map_leaves(plain, obs)))
 
 
+def _is_among_jumps(jump: np.ndarray, first: Rewards, changes: Changes) -> bool:
+    """Return whether the clock makes such a change in the rewards before the cut-off too."""
+    jumps = np.diff([first, *(rewards for _, rewards in changes)], axis=0)
+    return bool(np.isclose(jumps, jump, rtol=1e-6, atol=1e-12).all(axis=1).any())
+
+
 class Outcomes:
     """Works out outcomes under one layout.
 
@@ -108,6 +115,7 @@ class Outcomes:
         self.sampled = 0
         self._cutoff_rewards: set[tuple[Rewards, Rewards]] = set()
         self._cutoffs = self._changed_cutoffs = 0
+        self._goes_round = False
         self._follow = self._timed if env.assumptions.timed else self._stationary
 
     @property
@@ -198,7 +206,11 @@ class Outcomes:
         snapshot, time, held = state
         result = self._step(snapshot, time, action, trace_clock=False)
         reached = None if result.reached is None else Timed(result.reached, time if held else time + 1, held)
-        if result.truncated and not result.terminated and time > 0:
+        is_cut_off = result.truncated and not result.terminated
+        if result.reached is not None and (period := self._period(time, held, is_cut_off)):
+            reached = Timed(result.reached, (time + 1) % period, held=True)
+            return self._outcome(result._replace(truncated=is_cut_off and not held), reached, [])
+        if is_cut_off and time > 0:
             before = self._step(snapshot, time - 1, action, trace_clock=False)
             if not before.truncated:
                 self._cutoffs += 1
@@ -210,6 +222,13 @@ class Outcomes:
                     shown = self._assumptions.profile.clock_shown
                     reached = Timed(result.reached if shown else before.reached, time - 1, held=True)
         return self._outcome(result, reached, [])
+
+    def _period(self, time: int, held: bool, is_cut_off: bool) -> int | None:
+        """Return the cycle that the count goes round after this step. An episode must be long enough to show it all."""
+        period = self._assumptions.profile.clock_period
+        if period and is_cut_off and period <= time + 1:
+            self._goes_round = True
+        return period if self._goes_round and (held or is_cut_off) else None
 
     def _stationary(self, state: Any, action: Any) -> Outcome:
         env, assumptions = self._env, self._assumptions
@@ -229,8 +248,9 @@ class Outcomes:
         if not (final.terminated or final.truncated) or final.terminated != (first.terminated or self.limit_terminates):
             self._count_time()
         if not close_rewards(final.rewards, usual):
+            is_usual_work = _is_among_jumps(np.subtract(final.rewards, usual), first.rewards, changes)
             changes.append((self.horizon - 1, final.rewards))
-            if not final.terminated:
+            if not (final.terminated or is_usual_work):
                 self._cutoff_rewards.add((usual, final.rewards))
         return outcome._replace(changes=tuple(changes)) if changes else outcome
 
