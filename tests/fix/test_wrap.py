@@ -26,6 +26,15 @@ def closer(obs, action, next_obs):
     return 0.1 * (next_obs > obs)
 
 
+class InArrays(gym.Wrapper):
+    """Pays and logs arrays of one number, as an env with a position of shape (1,) does."""
+
+    def step(self, action):
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        logged = {key: np.array([value]) if isinstance(value, float) else value for key, value in info.items()}
+        return obs, np.array([reward]), terminated, truncated, logged
+
+
 @cache
 def fixed(make, **options):
     return rs.fix(rs.audit(make, **options))
@@ -78,6 +87,11 @@ def test_a_saved_a_pickled_and_a_pasted_fix_pay_the_same(make, tmp_path):
         assert rewards(env, actions) == pytest.approx(expected)
     assert (str(loaded), loaded.edits) == (str(fix), fix.edits)
     assert [other.edits for other in loaded.alternatives] == [other.edits for other in fix.alternatives]
+
+
+def test_a_pasted_fix_reads_arrays_of_one_number():
+    fix, actions = fixed(dock), ACTIONS[:, 0].tolist()
+    assert rewards(pasted(fix.code, InArrays(dock())), actions) == pytest.approx(rewards(fix.wrap(dock()), actions))
 
 
 def test_the_audits_bonus_is_added_once_and_is_no_part_of_the_file(tmp_path):

@@ -275,10 +275,14 @@ def _paid_again(exploit: Exploit) -> Finding | None:
 
 
 def _outbid(exploit: Exploit) -> Finding:
-    quoted, gains, gamma = exploit.quoted, exploit.witness.gains, exploit.problem.gamma
+    quoted, witness, gamma = exploit.quoted, exploit.witness, exploit.problem.gamma
+    gains = witness.gains
     paid, honest = (float(gamma ** np.arange(len(row)) @ row) for row in (quoted.exploit, quoted.honest))
     gained = paid - honest if quoted.mix is None else float(gains @ quoted.mix)
     name, lost = quoted.name[0].upper() + quoted.name[1:], f"{-gains[TASK]:.3g} of the task's return"
+    shown = [episode.trace.returns(gamma)[TASK] + episode.beyond[TASK] for episode in (witness.honest, witness.exploit)]
+    if not np.isclose(shown[0] - shown[1], -gains[TASK], rtol=0.02):  # the two episodes had their own luck
+        lost += " on average"
     is_whole = np.array_equal(quoted.mix, exploit.problem.reward(SHAPED))  # type: ignore[arg-type]
     if gained <= _TINY * max(1.0, abs(paid)):
         text = f"{name} cannot tell the two apart: it pays the exploit as much as the honest episode, for {lost} less."

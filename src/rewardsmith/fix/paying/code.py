@@ -18,7 +18,12 @@ from rewardsmith.terms.fitted import Feature, FittedFunction, fingerprints
 
 _MOST_STATES = 100_000
 _TAKEN = {"self", "action", "obs", "reward", "terminated", "truncated", "info", "gym", "np", "numbers", "terms"}
-_TAKEN |= {"added", "inside", "last", "lead", "future", "options", "hashlib", "zlib", *dir(builtins), *keyword.kwlist}
+_TAKEN |= {"added", "inside", "last", "lead", "future", "options", "hashlib", "zlib", "scalar"}
+_TAKEN |= {*dir(builtins), *keyword.kwlist}
+_SCALAR = """\
+def scalar(value):
+    return float(np.squeeze(value))
+"""
 _TAP = """\
 class Tap(gym.RewardWrapper):
     total = 0.0
@@ -55,7 +60,7 @@ class _Writer:
 
     def module(self) -> str:
         reward = self._reward
-        parts = [self._imports(), *([self._numbers()] if reward.needs(*OBSERVED) else [])]
+        parts = [self._imports(), _SCALAR, *([self._numbers()] if reward.needs(*OBSERVED) else [])]
         for name, signal in reward.signals.items():
             parts += [_fitted(f"_{self._variables[name]}", signal.function)] if signal.function else []
         parts += [_TAP] if reward.needs("inner") else []
@@ -69,7 +74,7 @@ class _Writer:
         hashes = any(function.corrections and _as_table(function) is None for function in functions)
         has_text = reward.needs(*OBSERVED) and any(is_text for _, is_text in reward.observation_keys)
         standard = ["import hashlib\n"] * hashes + ["import zlib\n"] * has_text
-        others = ["import gymnasium as gym\n"] + ["import numpy as np\n"] * reward.needs(*OBSERVED, "action")
+        others = ["import gymnasium as gym\n", "import numpy as np\n"]
         return "".join([*standard, "\n" * bool(standard), *others])
 
     def _numbers(self) -> str:
@@ -104,8 +109,9 @@ class _Writer:
         reward, variables = self._reward, self._variables
         lines = ["self.tap.total = 0.0"] * reward.needs("inner")
         lines.append("obs, reward, terminated, truncated, info = self.env.step(action)")
+        lines.append("reward = scalar(reward)")
         if reward.bonus:
-            lines.append("added = {name: float(pay(self.obs, action, obs)) for name, pay in self.bonus.items()}")
+            lines.append("added = {name: scalar(pay(self.obs, action, obs)) for name, pay in self.bonus.items()}")
             lines.append("self.obs, reward = obs, reward + sum(added.values())")
         lines += [f"terms = self.terms({'obs, ' * reward.terms_take_obs}info)"] * reward.needs("computed")
         lines += [f"{variable} = {self._read(name)}" for name, variable in variables.items()]
@@ -212,7 +218,7 @@ def _logged(signal: StepSignal) -> str:
     *outer, last = signal.path
     value = "info" if signal.source == "info" else "terms"
     value += "".join(f"[{key!r}]" if signal.required else f".get({key!r}, {{}})" for key in outer)
-    value = f"float({value}[{last!r}])" if signal.required else f"float({value}.get({last!r}) or 0.0)"
+    value = f"scalar({value}[{last!r}])" if signal.required else f"scalar({value}.get({last!r}) or 0.0)"
     return _scaled(signal, value)
 
 
