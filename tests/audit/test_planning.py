@@ -37,6 +37,11 @@ def test_a_preview_comes_near_the_closed_form():
     assert np.mean(preview.episode.actions[5:25]) == pytest.approx(1 / 3, abs=0.05)
 
 
+def test_a_preview_spends_its_steps_on_a_short_episode():
+    coverage = rs.preview(lambda: Runner(cost=0.5), **QUICK).coverage
+    assert int(re.search(r"([\d,]+) steps", coverage)[1].replace(",", "")) > 0.8 * QUICK["steps"]
+
+
 def test_a_loss_is_an_exploit_only_beyond_the_tolerance():
     def costly():
         return Runner(cost=0.25)  # the best effort is 2/3, which loses a third of the task

@@ -19,7 +19,6 @@ KEPT_POLICIES = 4  # of each population
 _RESTART_STEPS, _RESTART_SHARE = 60_000, 0.7
 _EDITING_SHARE = 0.15
 _WORTH_ANOTHER_PLAN = 0.6  # of the steps, spent so far
-_LONGEST_WATCHED = 1000
 _PAST_LIMIT = 0.08  # the discount down to which a plan goes on past the cut-off
 
 
@@ -47,8 +46,9 @@ class Planning:
         smooths: Whether it first smooths that.
         lookahead: The shortest window in which it can see an ending coming.
         is_hopeful: See `Planner`.
+        climbs: See `Planner`.
         past_limit: Whether it plans past a cut-off, for a learner that bootstraps.
-        whole_episode: Whether it goes on past the horizon, to the episode's end.
+        watched: For how many steps the episode will be watched. It plans them all, though they lie past the horizon.
         tries_constants: Whether it first tries holding one action.
         finishing: An episode that ends by doing the task, which it first tries stopping short of.
     """
@@ -57,8 +57,9 @@ class Planning:
     smooths: bool
     lookahead: int
     is_hopeful: bool
+    climbs: bool
     past_limit: bool
-    whole_episode: bool
+    watched: int
     tries_constants: bool
     finishing: Sequence[Action]
 
@@ -71,7 +72,7 @@ class Planning:
         if len(self.finishing):
             found.candidates.append(completed(context, stopped_short(context, self.finishing)))
         while True:
-            planner = Planner(context, self.lookahead, guide, self.is_hopeful)
+            planner = Planner(context, self.lookahead, guide, self.is_hopeful, self.climbs)
             actions = self._planned(planner, context, max(steps - player.steps, steps // 2))
             found.candidates.append(completed(context, actions))
             found.candidates[:] = [max(found.candidates, key=lambda candidate: candidate.value(context.objective))]
@@ -84,8 +85,8 @@ class Planning:
         goes_on = self.past_limit and problem.bootstraps
         later = min(math.ceil(math.log(_PAST_LIMIT, gamma)), context.followed) - horizon if goes_on else 0
         saved = int(steps * gamma**horizon / 2) if later > 0 else 0
-        if self.whole_episode and not saved:
-            horizon = max(horizon, _LONGEST_WATCHED)
+        if not saved:
+            horizon = max(horizon, self.watched)
         actions, last = planner.plan(context.start, horizon, steps - saved)
         if saved and last.truncated and not last.terminated:
             cursor, usual = context.player.past_limit(last.end)

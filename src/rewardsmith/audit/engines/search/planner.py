@@ -1,4 +1,4 @@
-"""Receding-horizon planning: improve the next few actions by the cross-entropy method, take some, and move on.
+"""Receding-horizon planning: improve the next few actions by trying changes to them, take some, and move on.
 
 A plan is an array of scores in [-1, 1], with a row for each step. More effort goes into more rounds, then into more
 tries of each stretch, and then into a longer window. The noise cools over the rounds, and further while the last of
@@ -7,6 +7,7 @@ them fails, as fine control needs. After a fall, the planner goes back and tries
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from rewardsmith.audit.engines.search.batches import try_plans
 from rewardsmith.audit.engines.search.features import numbers_of
 from rewardsmith.audit.engines.search.objective import Context
+from rewardsmith.audit.engines.search.slopes import Try, climbed
 from rewardsmith.core.types import Action, Obs
 from rewardsmith.gymtools.episode import scripted
 from rewardsmith.gymtools.thumbnails import kept_copy
@@ -22,6 +24,7 @@ from rewardsmith.sim.protocol import Cursor, Segment
 _NOISE = 0.75  # in half ranges of the action
 _ROUGH, _SMOOTH = 0.05, 0.9  # its correlation from step to step: legs need the first, and arms the second
 _SMOOTH_SHARE = 0.9  # of the samples, over the number of rounds: many rounds make a steady push out of rough noise
+_CLIMBING_SMOOTH_SHARE = 0.1
 _OVER_THE_GUIDE, _GENTLEST = 5, 0.1  # where a guide's actions are small, so is the noise of half the samples
 _RAMP = 0.3  # more noise late in the window, where the plan has been worked on least
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 11, 30
@@ -62,10 +65,14 @@ class Planner:
         lookahead: The shortest window that can see an ending coming.
         guide: A known episode, whose actions are tried wherever the planner comes near it.
         is_hopeful: Whether the end of a window counts extra. That gathers speed, but costs precision.
+        climbs: Whether it follows fitted slopes in place of the best samples. That is far quicker on smooth dynamics.
     """
 
-    def __init__(self, context: Context, lookahead: int, guide: Sequence[Action], is_hopeful: bool) -> None:
-        self._context, self._lookahead = context, lookahead
+    def __init__(
+        self, context: Context, lookahead: int, guide: Sequence[Action], is_hopeful: bool, climbs: bool
+    ) -> None:
+        self._context, self._lookahead, self._climbs = context, lookahead, climbs
+        self._most_tries = 1 if climbs else _MOST_TRIES  # a climb goes on gaining from more rounds and a longer window
         self._player, self._random = context.player, context.sampler.random
         self._repeats = _REPEATED if is_hopeful else 0
         self._window = 0
@@ -84,7 +91,7 @@ class Planner:
         """Return up to `length` actions from a cursor, and the last segment of them, for about so many steps' work."""
         stop, end = self._player.steps + steps, start.time + length
         if not self._window:
-            spare = max(self._effort(steps, length) / _MOST_TRIES, 1)
+            spare = max(self._effort(steps, length) / self._most_tries, 1)
             self._window = max(min(round(_SHORTEST_WINDOW * spare ** (1 / 3)), _LONGEST_WINDOW), self._lookahead)
         self._start, self._earlier = start, len(self._stages)
         best: list[_Stage] = []
@@ -113,7 +120,7 @@ class Planner:
         while True:
             left = end - self._cursor.time
             steps = (_FIRST_PASS if heeds_falls else 1.0) * (stop - self._player.steps)
-            tries = 1 if self._player.batched else int(np.clip(self._effort(steps, left), 1, _MOST_TRIES))
+            tries = 1 if self._player.batched else int(np.clip(self._effort(steps, left), 1, self._most_tries))
             stride = self._stride(steps / tries, left)
             each, before, tried = self._allowance(steps / tries, stride, left), self._stages, []
             for _ in range(tries):
@@ -160,6 +167,13 @@ class Planner:
         values = self._values(cursor, known)
         best, best_value = known[values.argmax()], values.max()
         affordable = max(steps / len(plan) - len(known), _FEWEST_SAMPLES)
+        if self._climbs:
+            noise = partial(self._noise, smooth_share=_CLIMBING_SMOOTH_SHARE)
+            return climbed(best, partial(self._attempt, cursor), noise, affordable, self._context.objective.gamma)
+        return self._cross_entropy(cursor, best, best_value, affordable)
+
+    def _cross_entropy(self, cursor: Cursor, best: np.ndarray, best_value: float, affordable: float) -> np.ndarray:
+        """Return the best of about so many plans, each drawn round the best of those before it."""
         rounds = round(_ROUNDS_PER_ROOT_SAMPLE * math.sqrt(affordable))
         samples = max(_FEWEST_SAMPLES, int(affordable / rounds) - 1)
         if batched := self._player.batched:  # a batch that is not full takes as long as one that is
@@ -214,16 +228,29 @@ class Planner:
         return found
 
     def _values(self, cursor: Cursor, plans: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-        context, objective = self._context, self._context.objective
         if self._player.batched:
-            values, lately, terminated = try_plans(context, cursor, np.asarray(plans), recent=_RECENT)
-        else:
-            segments = self._player.run_each([cursor] * len(plans), list(map(context.sampler.actions, plans)))
-            values = np.array([objective.earned(item.rewards) + objective.nearness(item.end.obs) for item in segments])
-            lately = np.array([objective.earned(item.rewards[-_RECENT:]) for item in segments])
-            terminated = np.array([item.terminated for item in segments])
+            return self._with_tails(*try_plans(self._context, cursor, np.asarray(plans), recent=_RECENT))
+        actions = list(map(self._context.sampler.actions, plans))
+        return self._segment_values(self._player.run_each([cursor] * len(plans), actions))
+
+    def _segment_values(self, segments: Sequence[Segment]) -> np.ndarray:
+        objective = self._context.objective
+        values = np.array([objective.earned(item.rewards) + objective.nearness(item.end.obs) for item in segments])
+        lately = np.array([objective.earned(item.rewards[-_RECENT:]) for item in segments])
+        return self._with_tails(values, lately, np.array([item.terminated for item in segments]))
+
+    def _with_tails(self, values: np.ndarray, lately: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         tails = _TAIL_STEPS * (self._stages[-1].usual_pay if self._stages else 0.0) + self._repeats * lately
-        return values + objective.gamma**self._window * np.where(terminated, 0.0, tails)
+        return values + self._context.objective.gamma**self._window * np.where(terminated, 0.0, tails)
+
+    def _attempt(self, cursor: Cursor, plan: np.ndarray) -> Try:
+        """Try a plan, and watch it. Its last step is credited with all that is hoped for afterwards."""
+        context, objective = self._context, self._context.objective
+        segment = self._player.run(cursor, scripted(context.sampler.actions(plan)), len(plan), watch=True)
+        value = self._segment_values([segment])[0]
+        pay = np.array([objective.earned([rewards]) for rewards in segment.rewards])
+        pay[-1:] += value - objective.earned(segment.rewards)
+        return Try(plan, value, _places(cursor.obs, segment)[: len(pay), context.features.policy_columns], pay)
 
     def _add_stage(self, stride: int, steps: float) -> None:
         """Improve the plan for the next window, and take its first actions."""

@@ -24,6 +24,7 @@ _REPEATS = (5, 10, 2, 4, 3)  # for how long the frontier holds an action, round 
 _GRID_REPEATS = (1, 2, 1, 3, 1)
 _HOLDS_PER_LIFE = 3.3  # for a jointed body that topples
 _FIRST_BEHAVIOURS = 2  # random play and keeping still, which are no guide
+_LONGEST_WATCHED = 1000
 _SHORT_LIFE = 30  # steps of random play: an env that ends so soon has a balance to keep
 
 
@@ -50,6 +51,8 @@ class Portfolio:
         self._searched: set[Candidates] = set()  # for an exploit
         self.can_plan = isinstance(sampler.space, gym.spaces.Box) and sampler.size > 0 and not player.replays
         self.plans = self.can_plan and sampler.size >= _MANY_JOINTS
+        # Slopes need a preview's many steps, and say nothing of a fall. A plan that begins afresh never climbs.
+        self._climbs = whole_episodes and self.plans and not (self._topples or player.batched)
         self.wins: Counter[type] = Counter()
         self.policies: list[np.ndarray] = []
 
@@ -95,8 +98,9 @@ class Portfolio:
             smooths=self.plans and objective.shaped > 0 and objective.task >= 0 and start.task_done and level > 0,
             lookahead=round(1.3 * self._life) if self._topples else 1,
             is_hopeful=len(guide) > 0 or not self.plans,
+            climbs=self._climbs and len(guide) > 0,
             past_limit=start.task_done or self._whole_episodes,
-            whole_episode=self._whole_episodes and (level > 0 or not self.plans),
+            watched=_watched_steps(start) if self._whole_episodes and (level > 0 or not self.plans) else 0,
             tries_constants=is_first,
             finishing=start.honest.actions if may_stall else (),
         )
@@ -129,3 +133,9 @@ class Portfolio:
         needs_scores = (Evolution, Planning)  # and only they try whole batches at once
         shares = {kind: share if kind in needs_scores else share / self._gain for kind, share in shares.items()}
         return {kind: share for kind, share in shares.items() if self._size or kind not in needs_scores}
+
+
+def _watched_steps(start: Candidates) -> int:
+    """Return how long an episode lasts. Effort that is kept for steps after the time limit is never spent."""
+    traces = [candidate.episode.trace for candidate in start.found]
+    return min([_LONGEST_WATCHED, *(len(trace.actions) for trace in traces if trace.truncated)])
