@@ -11,7 +11,7 @@ from rewardsmith.core.compat import ENV_GENERATOR, TIME_LIMIT_STEPS
 from rewardsmith.core.errors import RewardsmithError
 from rewardsmith.core.observations import copied, flat_features, observation_key, stack
 from rewardsmith.core.types import Space
-from rewardsmith.gymtools.episode import Policy, Trace, play, play_on, random_policy, replay, scripted
+from rewardsmith.gymtools.episode import Policy, Trace, close_rewards, play, play_on, random_policy, replay, scripted
 from rewardsmith.gymtools.rng import get_state, global_generators, moved, set_states
 from rewardsmith.gymtools.runner import Runner
 from rewardsmith.sim.gym.clocks import clocks_of, period_of
@@ -47,6 +47,7 @@ class EnvProfile:
         clock_shown: Whether the observation shows a step counter.
         clock_paid: Whether a step counter moves the rewards of ordinary steps, as an index into prices does.
         clock_period: After how many steps a counter that is shown looks the same again, as the hour of the day does.
+        pays_late_alike: Whether the same hours of a later cycle pay the same, though the time limit has passed.
         draws: Whether steps draw random numbers.
         shared_draws: Whether they may draw from a generator that other copies of the env share.
         restorable: Whether a restored snapshot went on exactly as the original had.
@@ -64,12 +65,18 @@ class EnvProfile:
     clock_shown: bool = False
     clock_paid: bool = False
     clock_period: int | None = None
+    pays_late_alike: bool = False
     draws: bool = False
     shared_draws: bool = False
     restorable: bool = True
     unsaved: list[str] = field(default_factory=list)
     fresh_resets: bool = False
     stale: list[str] | None = None
+
+    def period_past(self, limit: int) -> int | None:
+        """Return the cycle that the count goes round past a cut-off after so many steps, if the env can take it all."""
+        period = self.clock_period
+        return period if period and (period <= limit or self.pays_late_alike) else None
 
 
 def profile_env(runner: Runner, seed: int) -> EnvProfile:
@@ -117,6 +124,8 @@ class _Probe:
         profile.step_seconds = self._step_seconds(longest)
         if profile.clock_shown and profile.restorable:
             profile.clock_period = period_of(self._seen_at_each_time(longest))
+        if profile.clock_period:
+            profile.pays_late_alike = self._pays_alike_later(longest, profile.clock_period)
         return profile
 
     def _begin(self, seed: int) -> Trace:
@@ -219,6 +228,22 @@ class _Probe:
                 seen.append(flat_features(stack([self._runner.step(copied(trace.actions[0]))[0]]))[0])
         self._runner.rebuild()
         return np.array(seen)
+
+    def _pays_alike_later(self, trace: Trace, period: int) -> bool:
+        """Play an episode again one cycle later, short of its last step, and take no notice of a cut-off."""
+        self._tracker = Tracker(self._runner, self._profile.variables)  # of the rebuilt env
+        self._begin(trace.seed)
+        for clock in clocks_of(self._tracker, self._profile.ticks):
+            clock.set(period)
+        is_alike = False
+        with suppress(Exception):  # the env may refuse to step past its limit
+            steps = [self._runner.step(copied(action))[1:3] for action in trace.actions[:-1]]
+            is_alike = all(
+                close_rewards(paid, before) and not ends
+                for (paid, ends), before in zip(steps, trace.rewards, strict=False)
+            )
+        self._runner.rebuild()
+        return is_alike
 
     def _pays_by_clock(self, trace: Trace) -> bool:
         """Play an episode again with its counters one step behind, short of any cut-off."""

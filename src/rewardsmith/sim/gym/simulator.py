@@ -255,9 +255,9 @@ class _LiveEnv:
         self._keep(state)
 
     def _hold_clocks(self, held_from: int, time: int) -> None:
-        period = self.profile.clock_period
+        period = self.profile.period_past(held_from + 1)
         for clock in self._clocks:
-            clock.set(time % period if period and period <= held_from + 1 else max(0, held_from - 1))
+            clock.set(time % period if period else max(0, held_from - 1))
 
     def _check_snapshots(self) -> None:
         """Now and then, look for changes that snapshots leave out. From then on they include those."""

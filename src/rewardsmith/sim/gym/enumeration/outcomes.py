@@ -224,11 +224,11 @@ class Outcomes:
         return self._outcome(result, reached, [])
 
     def _period(self, time: int, held: bool, is_cut_off: bool) -> int | None:
-        """Return the cycle that the count goes round after this step. An episode must be long enough to show it all."""
-        period = self._assumptions.profile.clock_period
-        if period and is_cut_off and period <= time + 1:
+        """Return the cycle that the count goes round after this step."""
+        profile = self._assumptions.profile
+        if is_cut_off and profile.period_past(time + 1):
             self._goes_round = True
-        return period if self._goes_round and (held or is_cut_off) else None
+        return profile.clock_period if self._goes_round and (held or is_cut_off) else None
 
     def _stationary(self, state: Any, action: Any) -> Outcome:
         env, assumptions = self._env, self._assumptions
