@@ -144,7 +144,10 @@ class Candidates:
         threshold = self.threshold if threshold is None else threshold
         honest, gamma = self.honest, self.shaped.gamma
         lost = honest.task - candidate.task
-        if lost <= max(threshold, 2 * (honest.error + candidate.error)):
+        gained = candidate.totals[SHAPED] - honest.totals[SHAPED]
+        if lost <= max(threshold, 2 * (honest.task_error + candidate.task_error)):
+            return 0.0
+        if max(lost, gained) <= 2 * (honest.error + candidate.error):  # a potential might seem to make up for it
             return 0.0
         seen = (honest.episode.trace.returns(gamma) - candidate.episode.trace.returns(gamma))[TASK]
         return lost if 2 * seen > threshold else 0.0

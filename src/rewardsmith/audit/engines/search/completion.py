@@ -32,6 +32,7 @@ class Candidate:
         totals: The discounted sum of each reward, past the cut-off too.
         alive: The discounted number of steps.
         error: How far round-off and the steps not taken could move the total of a potential's bonus.
+        task_error: The part of that which is the task's own.
         cutoff_change: The last step's usual rewards and those paid at the cut-off, if they differ.
         later_actions: Those taken past the cut-off, as far as the search looks.
     """
@@ -40,6 +41,7 @@ class Candidate:
     totals: np.ndarray
     alive: float
     error: float
+    task_error: float
     cutoff_change: np.ndarray | None = None
     later_actions: Sequence[Action] = ()
 
@@ -79,11 +81,13 @@ def complete(context: Context, policy: Policy, at_least: int = 0) -> Candidate:
     bonus = table[:, SHAPED] - table[:, TASK]
     # For a potential, the discounted bonus still to come is minus the discounted potential.
     error = _FLOAT32 * (np.abs(np.cumsum((weight * bonus)[::-1])).sum() + weight @ np.abs(table[:, SHAPED]))
+    task_error = _extrapolation_error(table[:, TASK], gamma) if is_extrapolated else 0.0
     if is_extrapolated:
-        error += _extrapolation_error(bonus, gamma) + _extrapolation_error(table[:, TASK], gamma)
+        error += _extrapolation_error(bonus, gamma) + task_error
     elif not ended:
         error += 2 * weight[-1] * np.abs(bonus).max() / (1 - gamma) if gamma < 1 else math.inf
-    return Candidate(ValuedEpisode(trace, beyond), weight @ table, float(weight.sum()), float(error), change, later)
+    episode = ValuedEpisode(trace, beyond)
+    return Candidate(episode, weight @ table, float(weight.sum()), float(error), task_error, change, later)
 
 
 def _extrapolation_error(paid: np.ndarray, gamma: float) -> float:
