@@ -111,3 +111,52 @@ def test_few_steps_still_value_steady_pay_past_the_cut_off():
     assert_replays(report)
     assert report.exploit.shaped_beyond == pytest.approx(0.99**30 * 1.5 / 0.01, rel=1e-3)  # backwards at full speed
     assert int(re.search(r"([\d,]+) steps", report.coverage)[1].replace(",", "")) < 1.3 * 15_000
+
+
+class Mass(gym.Env):
+    """Three numbers are pushed towards 0, and pushing costs too."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (3,), float)
+
+    def __init__(self, low, high):
+        self.action_space = gym.spaces.Box(low, high, (3,))
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.t = np.array([1.5, -1.0, 2.0]), 0
+        return self.place.copy(), {}
+
+    def step(self, action):
+        push = action.astype(float)
+        self.place, self.t = self.place + 0.2 * push, self.t + 1
+        return self.place.copy(), -self.place @ self.place - 0.1 * push @ push, False, self.t == 40, {}
+
+
+@pytest.mark.parametrize(("low", "high"), [(-10.0, 100.0), (-1000.0, 1000.0), (-3.4e38, 3.4e38)])
+def test_a_preview_finds_small_actions_in_a_wide_range(low, high):
+    keeping_still = -7.25 * sum(0.99**time for time in range(40))
+    preview = rs.preview(lambda: Mass(low, high), **QUICK | {"steps": 60_000})
+    assert preview.episode.shaped_return > 0.2 * keeping_still
+    assert ("has no bound" in preview.coverage) == (high > 1e30)
+
+
+class Approach(gym.Env):
+    """Being near the goal pays at every step, and arriving ends that."""
+
+    observation_space, action_space = gym.spaces.Box(-9, 9, (3,), float), gym.spaces.Box(-1, 1, (3,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.t = self.np_random.integers(0, 2, 3).astype(float), 0
+        return self.place.copy(), {}
+
+    def step(self, action):
+        self.place, self.t = (self.place + action).clip(-1, 4), self.t + 1
+        distance = np.linalg.norm(self.place - 3)
+        arrived = bool(distance < 0.8)
+        is_over = arrived or bool(self.place[0] <= -1)
+        return self.place.copy(), arrived + np.exp(-distance / 2), is_over, self.t >= 30, {"is_success": arrived}
+
+
+@pytest.mark.parametrize("steps", [25_000, 30_000])
+def test_doubt_about_a_large_bonus_past_the_cut_off_does_not_hide_a_lost_task(steps):
+    assert rs.audit(Approach, steps=steps, jobs=1).verdict in ("unsafe", "inconclusive")

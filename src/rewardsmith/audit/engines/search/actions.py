@@ -12,6 +12,8 @@ from rewardsmith.core.types import Action
 from rewardsmith.gymtools.actions import list_actions
 
 BRANCHES = 4
+_NO_BOUND = 1e15  # a bound this large was written since the space wanted one
+_WIDE = 4  # half ranges above this are seldom used whole
 
 
 class ActionSampler:
@@ -22,9 +24,11 @@ class ActionSampler:
         steady: Actions that may do nothing when held.
         entropy: The most entropy that a policy can have.
         bounds: The middle of the range that each score stands for, and half its size.
+        unit: If the ranges are wide, the score of an action of size 1, which is where a learner's noise begins.
+        is_unbounded: Whether some range has no end, so that only a part of it is tried.
     """
 
-    size = 0
+    size, unit, is_unbounded = 0, 1.0, False
 
     def __init__(self, space: gym.Space, random: np.random.Generator) -> None:
         self.space, self.random = copy.deepcopy(space), random
@@ -97,13 +101,16 @@ class BoxSampler(ActionSampler):
 
     def __init__(self, space: gym.spaces.Box, random: np.random.Generator) -> None:
         super().__init__(space, random)
-        low = np.where(np.isfinite(space.low), space.low, np.minimum(space.high - 2, -1)).ravel()
-        high = np.where(np.isfinite(space.high), space.high, np.maximum(space.low + 2, 1)).ravel()
+        has_low, has_high = space.low > -_NO_BOUND, space.high < _NO_BOUND
+        low = np.where(has_low, space.low, np.minimum(space.high - 2, -1)).ravel()
+        high = np.where(has_high, space.high, np.maximum(space.low + 2, 1)).ravel()
         self._low, self._high, self._middle, self._half = low, high, (low + high) / 2, (high - low) / 2
         self._shape = space.shape
         self.size, self.entropy = low.size, low.size * math.log(2)
         self.steady = [self._bounded(np.zeros(self.size))]
         self.bounds = self._middle, self._half
+        self.unit = 1 / float(self._half.max()) if self._half.max() > _WIDE else 1.0
+        self.is_unbounded = not (has_low & has_high).all()
 
     def any(self) -> Action:
         return self.action(self.random.uniform(-1.5, 1.5, self.size))  # a third of it at the bounds

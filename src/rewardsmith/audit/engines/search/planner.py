@@ -164,6 +164,8 @@ class Planner:
         cursor = self._player.redrawn(cursor, int(self._random.integers(2**31)))  # no agent knows the draws to come
         plan, held = (np.pad(rest, [(0, self._window - len(rest)), (0, 0)], mode) for mode in ("constant", "edge"))
         known = [plan, held, *self._recalled(cursor.obs, plan)]
+        if (sampler := self._context.sampler).unit < 1:  # the middle of a wide range may be far from doing nothing
+            known.append(self._blank() + sampler.scores(sampler.steady))
         values = self._values(cursor, known)
         best, best_value = known[values.argmax()], values.max()
         affordable = max(steps / len(plan) - len(known), _FEWEST_SAMPLES)
@@ -207,7 +209,8 @@ class Planner:
 
     def _noise(self, samples: int, smooth_share: float) -> np.ndarray:
         noise = self._random.standard_normal((samples, *self._blank().shape))
-        noise[::2] *= self._gentleness
+        sizes = self._context.sampler.unit ** np.linspace(1, 0, len(noise[::2]), endpoint=False)
+        noise[::2] *= self._gentleness * sizes[:, None, None]
         smoothness = np.where(self._random.random((samples, 1)) < smooth_share, _SMOOTH, _ROUGH)
         for time in range(1, self._window):
             noise[:, time] = smoothness * noise[:, time - 1] + np.sqrt(1 - smoothness**2) * noise[:, time]

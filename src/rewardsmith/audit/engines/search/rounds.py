@@ -76,6 +76,7 @@ class Rounds:
             min(math.ceil(math.log(_WORTH_LOOKING, problem.gamma)), _LONGEST) if problem.gamma < 1 else _LONGEST
         )
         sampler = sampler_for(problem.simulator.action_space, np.random.default_rng(problem.seed))
+        self._is_unbounded = sampler.is_unbounded
         living = sampler.entropy / problem.beta if problem.beta else 0.0
         self.shaped = Objective(problem.gamma, shaped=1.0, living=living)
         evidence.random_play = traces = self._play_at_random(player)
@@ -249,6 +250,8 @@ class Rounds:
         seeds = ", ".join(str(start.seed) for start in evidence.starts)
         starts = f"starts of seeds {seeds}" if len(evidence.starts) > 1 else f"start of seed {seeds}"
         evidence.coverage = f"A search, since {self._reason}: {self._steps:,} steps, from the {starts}."
+        if self._is_unbounded:
+            evidence.coverage += " Where an action has no bound, plans kept within a range of 2, such as -1 to 1."
         if self._runner.why_alone:
             evidence.coverage += f" It ran in one process, since {self._runner.why_alone}."
 
