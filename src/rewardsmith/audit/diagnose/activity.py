@@ -34,7 +34,7 @@ def activity(log: EpisodeLog, other: EpisodeLog | None = None) -> str:
     logs = [log] if other is None else [log, other]
     paid = [f"{log.terms[name].sum():+z.3g} from {name!r}" for name in notable_terms(logs)[:_TERMS_SHOWN]]
     phrases = [f"earns {', '.join(paid)}"] if paid else []
-    phrases += [_phrase(signal, log.signals[signal.name]) for signal in _notable_signals(logs)[:_SIGNALS_SHOWN]]
+    phrases += [_phrase(signal, log) for signal in _notable_signals(logs)[:_SIGNALS_SHOWN]]
     return "; ".join(phrases)
 
 
@@ -117,11 +117,13 @@ def _judged(name: str, rows: Sequence[np.ndarray]) -> _Signal:
     return _Signal(name, "level", min(1.0, _spread([row.mean() for row in rows]) / extent) / 2)
 
 
-def _phrase(signal: _Signal, values: np.ndarray) -> str:
+def _phrase(signal: _Signal, log: EpisodeLog) -> str:
+    values = log.signals[signal.name]
     if signal.form == "flag":
+        true = "1" if signal.name in log.unnamed else "true"  # it may be a count that never got further
         if not values[:-1].any():
-            return f"{signal.name} is {'true only on the last step' if values[-1] else 'never true'}"
-        return f"{signal.name} is true on {int(values.sum()):,} of {len(values):,} steps"
+            return f"{signal.name} is {f'{true} only on the last step' if values[-1] else f'never {true}'}"
+        return f"{signal.name} is {true} on {int(values.sum()):,} of {len(values):,} steps"
     if not np.ptp(values):
         return f"{signal.name} stays at {values[0]:z.3g}"
     if signal.form == "trend":

@@ -249,12 +249,14 @@ def _paid_again(exploit: Exploit) -> Finding | None:
     if exploit.kind == "quit" or lap.sum() <= 0 or lap.min() > 0.2 * lap.max():
         return None
     values, counts = np.unique(lap[lap > 0].round(9), return_counts=True)
-    is_fixed = counts.max() > len(lap[lap > 0]) / 2
+    honest_pay = _before_the_end(quoted.honest)
+    is_usual = counts.max() > len(lap[lap > 0]) / 2
+    is_fixed = is_usual and np.allclose(honest_pay[honest_pay > 0], values[counts.argmax()])
     prize = float(values[counts.argmax()] if is_fixed else values.max())
     times, honest_times = (
         int(np.sum(np.isclose(paid, prize) if is_fixed else paid > 0)) for paid in (quoted.exploit, quoted.honest)
     )
-    is_often = np.mean(_before_the_end(quoted.honest) > 0) >= _OFTEN
+    is_often = np.mean(honest_pay > 0) >= _OFTEN
     if not is_often and times >= max(_FEWEST_REPEATS, 2 * honest_times):
         text = (
             f"A repeatable event: {quoted.name} pays {'' if is_fixed else 'up to '}{quoted.amount(prize)} each time, "
