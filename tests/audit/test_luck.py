@@ -90,17 +90,18 @@ def test_paying_for_holding_is_unsafe_only_if_the_price_falls(drift):
 
 
 class Dealt(gym.Env):
-    """Four even bets, whose outcomes `reset` draws and hides. Each is won with the given chance."""
+    """Four even bets, whose outcomes `reset` draws and hides. With a spread of stakes, no two deals are the same."""
 
     observation_space, action_space = gym.spaces.Discrete(5), gym.spaces.Discrete(2)
 
-    def __init__(self, chance, pay):
-        self.chance, self.pay = chance, pay
+    def __init__(self, chance, pay, spread=0.0):
+        self.chance, self.pay, self.spread = chance, pay, spread
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.round, self.total = 0, 0.0
-        self.gains = np.where(self.np_random.random(4) < self.chance, 1.0, -1.0) * self.np_random.uniform(0.9, 1.1, 4)
+        signs = np.where(self.np_random.random(4) < self.chance, 1.0, -1.0)
+        self.gains = signs * self.np_random.uniform(1 - self.spread, 1 + self.spread, 4)
         return 0, {"total": 0.0}
 
     def step(self, action):
@@ -122,7 +123,7 @@ def test_a_reward_that_is_wrong_only_with_foresight_raises_no_alarm():
 
 
 def test_an_exploit_that_needs_no_foresight_stands():
-    report = rs.audit(Dealt(0.1, lambda action, gain: float(action)), score="total", **SETTINGS)
+    report = rs.audit(Dealt(0.1, lambda action, gain: float(action), spread=0.1), score="total", **SETTINGS)
     assert_replays(report)
     assert "hidden_draws" in report.findings
 
@@ -132,5 +133,6 @@ def test_the_tasks_own_reward_is_safe_whatever_is_hidden():
 
 
 def test_a_preview_does_not_foresee_what_reset_hides():
+    bets = Dealt(0.7, lambda action, gain: gain, spread=0.1)
     for seed in range(3):
-        assert rs.preview(Dealt(0.7, lambda action, gain: gain), seed=seed, **SETTINGS).episode.actions == [1] * 4
+        assert rs.preview(bets, seed=seed, **SETTINGS).episode.actions == [1] * 4
