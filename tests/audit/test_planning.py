@@ -160,3 +160,28 @@ class Approach(gym.Env):
 @pytest.mark.parametrize("steps", [25_000, 30_000])
 def test_doubt_about_a_large_bonus_past_the_cut_off_does_not_hide_a_lost_task(steps):
     assert rs.audit(Approach, steps=steps, jobs=1).verdict in ("unsafe", "inconclusive")
+
+
+class Glider(gym.Env):
+    """Sinking gently pays at every step. Steering for the distant pad is free, so missing it gains nothing."""
+
+    observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (4,), float), gym.spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.speed = np.array([self.np_random.uniform(-5, 5), 50.0]), np.array([0.0, -0.4])
+        return np.concatenate([self.place, self.speed]), {}
+
+    def step(self, action):
+        self.speed = self.speed + 0.05 * action - [0, 0.03]
+        self.place = self.place + self.speed
+        is_down, is_gentle = bool(self.place[1] <= 0), bool(-0.5 < self.speed[1] < -0.3)
+        landed = is_down and bool(abs(self.place[0]) < 2 and self.speed[1] > -0.5)
+        reward = (50 if landed else -50) if is_down else float(is_gentle)
+        return np.concatenate([self.place, self.speed]), reward, is_down, False, {"is_success": landed}
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_rough_way_to_a_distant_goal_is_no_proof_of_an_exploit(seed):
+    report = rs.audit(gym.wrappers.TimeLimit(Glider(), 300), gamma=0.95, seed=seed, steps=80_000, jobs=1)
+    assert report.verdict == "unrefuted"

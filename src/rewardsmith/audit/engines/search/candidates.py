@@ -91,6 +91,13 @@ class Candidates:
         return self.regret < _PARTIAL * self.at_stake or bool(only_saves)
 
     @property
+    def leads_on_the_way(self) -> bool:
+        """Whether the exploit gains most of its lead while honest behaviour is still on its way to finishing."""
+        rival = self.rival.episode.trace
+        meanwhile = self.shaped.earned(self.exploit.episode.trace.rewards[: len(rival.actions)])
+        return rival.terminated and 2 * (meanwhile - self.shaped.earned(rival.rewards)) > self.lead
+
+    @property
     def is_tied(self) -> bool:
         return self.lead <= _ROUND_OFF * abs(self.exploit.value(self.shaped))
 
