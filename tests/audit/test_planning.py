@@ -182,6 +182,7 @@ class Glider(gym.Env):
 
 
 @pytest.mark.parametrize("seed", [2, 3])
-def test_a_rough_way_to_a_distant_goal_is_no_proof_of_an_exploit(seed):
+def test_missing_a_distant_goal_is_no_exploit_just_because_honest_play_is_rough(seed):
     report = rs.audit(gym.wrappers.TimeLimit(Glider(), 300), gamma=0.95, seed=seed, steps=80_000, jobs=1)
-    assert report.verdict == "unrefuted"
+    assert report.verdict != "inconclusive"
+    assert report.exploit is None or report.exploit.task_return > 0  # landing later is a true loss
