@@ -38,7 +38,7 @@ _MARGIN = 2  # an exploit must lead by so many times what honest behaviour has j
 _FAIR_ATTEMPT = 8000  # steps: with fewer, a planner's failure to beat an exploit says little
 _FAIR_STEPS_PER_STEP = 120  # and so, with fewer for each step of an episode, does its failure to do the task
 _KEENNESS = (0.5, 1.5)  # the task's weight, in units of what the best for the task gives up for it
-_GENTLER = (2, 6)  # times the usual weight of the rewards, against the way to a goal
+_GENTLE, _BRISK = (2, 6), (1, 2)  # times the usual weight of the rewards, against the way to a goal
 _SLIGHT = 0.05  # of the shaped return
 _PRIZE = 1e4  # how many of the guiding reward's good steps the task outweighs
 _WAY = 30  # good steps of the guiding reward are worth as much as the whole way to a goal
@@ -236,9 +236,9 @@ class SearchEngine:
         rival = start.rival
         if not self._leads(start):
             return False
-        if rounds.can_plan and start.may_be_clumsiness and not self._beats_compromises(start):
-            return False
         if rounds.can_plan and start.leads_on_the_way and not self._beats_steering(start):
+            return False
+        if rounds.can_plan and start.may_be_clumsiness and not self._beats_compromises(start):
             return False
         blend = replace(rounds.shaped, task=2 * max(start.lead, 0.1 * start.regret) / start.regret)
         aims = [(rounds.shaped, rival.actions), (blend, start.honest.actions)]
@@ -258,17 +258,21 @@ class SearchEngine:
         return self._beats_plans(start, aims)
 
     def _beats_steering(self, start: Candidates) -> bool:
-        """Steer the exploit gently towards the goal. Return whether there is still an exploit.
+        """Steer the exploit to the goal, and briskly if it then only arrives late. Return whether it is still one.
 
         A rush for the goal earns less than it might, and a plan with no goal cannot see a distant task.
         """
         guides = [guide for guide in (self._for_the_task(start, 0), *self._guides(start)) if guide.goal]
         if not guides:
             return True
-        gentler = [
-            replace(guides[0], task=times * guides[0].task, shaped=times * guides[0].shaped) for times in _GENTLER
-        ]
-        return self._beats_plans(start, [(aim, start.exploit.actions) for aim in gentler])
+
+        def beats(weights: Sequence[float], begun: Candidate) -> bool:
+            aims = [
+                replace(guides[0], task=times * guides[0].task, shaped=times * guides[0].shaped) for times in weights
+            ]
+            return self._beats_plans(start, [(aim, begun.actions) for aim in aims])
+
+        return beats(_GENTLE, start.exploit) and (not start.may_be_clumsiness or beats(_BRISK, start.honest))
 
     def _beats_plans(self, start: Candidates, aims: Sequence[tuple[Objective, Sequence[Action]]]) -> bool:
         rounds = self._rounds
